@@ -1,0 +1,51 @@
+import { open, rename, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { FedbridgeError, messageOf, systemCodeOf } from './errors.js';
+
+/** The layout of every file that a run stores. */
+export const FORMAT_VERSION = 1;
+
+export function checkFormatVersion(path: string, formatVersion: unknown): void {
+  if (typeof formatVersion !== 'number' || formatVersion <= FORMAT_VERSION) return;
+  throw new FedbridgeError(
+    'INVALID_ARGUMENT',
+    `${path} has formatVersion ${formatVersion}, and this fedbridge reads up to ${FORMAT_VERSION}. Upgrade fedbridge.`,
+  );
+}
+
+export function writeFailure(path: string, cause: unknown): FedbridgeError {
+  const isFull = ['ENOSPC', 'EDQUOT', 'EFBIG'].includes(systemCodeOf(cause) ?? '');
+  const reason = isFull ? 'the disk is full. Free some space, then run the same command again.' : messageOf(cause);
+  return new FedbridgeError('STORAGE_FAILED', `Cannot write ${path}: ${reason}`, { cause });
+}
+
+type Content = string | Uint8Array;
+
+/** Writes a file for its owner alone. After a crash or a full disk it holds the old content or the new, whole. */
+export async function writeAtomically(
+  path: string,
+  content: Content | Iterable<Content> | AsyncIterable<Content>,
+): Promise<void> {
+  const draftPath = `${path}.partial`;
+  try {
+    const draft = await open(draftPath, 'w', 0o600);
+    try {
+      const pieces = typeof content === 'string' || content instanceof Uint8Array ? [content] : content;
+      for await (const piece of pieces) await draft.writeFile(piece);
+      await draft.sync();
+    } finally {
+      await draft.close();
+    }
+    await rename(draftPath, path);
+    await syncDirectory(dirname(path));
+  } catch (cause) {
+    await rm(draftPath, { force: true }).catch(() => {});
+    throw cause instanceof FedbridgeError ? cause : writeFailure(path, cause);
+  }
+}
+
+async function syncDirectory(path: string): Promise<void> {
+  if (process.platform === 'win32') return; // Windows cannot open a directory.
+  const directory = await open(path, 'r');
+  await directory.sync().finally(() => directory.close());
+}

@@ -1,0 +1,40 @@
+/** Every metric that fedbridge reports. A `tag` is the one tag that the metric carries beside the job's own. */
+export const METRICS = {
+  'channel.status': { kind: 'gauge', help: 'State of the channel: 4 is ready, 9 done, 10 failed' },
+  'channel.call_timing': { kind: 'timing', help: 'Duration of a connect, heartbeat or close call, ms' },
+  'channel.call_error': { kind: 'count', help: 'Control calls that failed' },
+  'channel.round_trip': { kind: 'gauge', help: 'Round trip of the latest heartbeat, ms' },
+  'channel.reconnects': { kind: 'count', help: 'Streams opened again after a cut or a silence' },
+  'channel.resends': { kind: 'count', help: 'Messages sent again' },
+  'channel.duplicates': { kind: 'count', help: 'Messages received again, and dropped' },
+  'channel.queue_messages': { kind: 'gauge', help: 'Messages that the peer has not acknowledged' },
+  'channel.queue_bytes': { kind: 'gauge', help: 'Bytes that the peer has not acknowledged' },
+  'channel.bytes_sent': { kind: 'count', help: 'Bytes of tensors sent' },
+  'channel.bytes_received': { kind: 'count', help: 'Bytes of tensors received' },
+  'trainer.bridge.iterator_step': { kind: 'gauge', help: 'Last committed iteration' },
+  'trainer.bridge.iterator_timing': { kind: 'timing', help: 'From start to commit of an iteration, ms' },
+  'trainer.bridge.receive_timing': { kind: 'timing', help: 'Wait for one tensor, ms', tag: 'bridge_receive_name' },
+  'trainer.step': { kind: 'gauge', help: 'Last finished training step' },
+  'trainer.epoch': { kind: 'gauge', help: 'Current epoch' },
+  'trainer.loss': { kind: 'gauge', help: 'Training loss of the latest batch (leader)' },
+  'trainer.valid': { kind: 'gauge', help: 'Latest validation score (leader)', tag: 'metric' },
+  'trainer.leak': { kind: 'gauge', help: 'AUC with which gradients give labels away (leader)', tag: 'metric' },
+  'trainer.rows_per_second': { kind: 'gauge', help: 'Training rows a second' },
+  'trainer.compute_ms': { kind: 'count', help: 'Time that steps spent computing here, ms' },
+  'trainer.wait_ms': { kind: 'count', help: 'Time that steps spent waiting for the peer, ms' },
+  'trainer.checkpoint_age': { kind: 'gauge', help: 'Seconds since the last checkpoint' },
+  'trainer.resumes': { kind: 'count', help: 'Times that the run went back to a checkpoint' },
+  'serve.latency': { kind: 'timing', help: 'Time to answer a scoring request, ms' },
+  'serve.requests': { kind: 'count', help: 'Scoring requests answered', tag: 'status' },
+  'process.cpu_percent': { kind: 'gauge', help: 'CPU used by the process, where 100 is one core' },
+  'process.memory_bytes': { kind: 'gauge', help: 'Resident memory of the process' },
+} as const satisfies Record<string, { kind: 'count' | 'gauge' | 'timing'; help: string; tag?: string }>;
+
+export type MetricName = keyof typeof METRICS;
+
+/** Where measurements go. It is called on the hot path, so it must be quick and must not throw. */
+export interface Stats {
+  record(name: MetricName, value: number, tagValue?: string): void;
+}
+
+export const noStats: Stats = { record: () => {} };

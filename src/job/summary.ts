@@ -1,0 +1,48 @@
+// The shapes of `summary.json` and of the lines of `metrics.jsonl`.
+import type { Role } from '../core/role.js';
+
+export interface Scores {
+  loss: number;
+  auc?: number;
+  accuracy?: number;
+  rmse?: number;
+}
+
+export interface LeakScores {
+  normAuc: number;
+  directionAuc: number;
+}
+
+/** How the kept model does on the validation rows, small enough to store and draw. */
+export type ValidationChart =
+  | { kind: 'roc'; points: [falsePositiveRate: number, truePositiveRate: number][] }
+  | { kind: 'confusion'; classes: string[]; counts: number[][] }
+  | { kind: 'scatter'; points: [actual: number, predicted: number][] };
+
+export interface Summary {
+  formatVersion: number;
+  role: Role;
+  steps: number;
+  epochs: number;
+  /** The epoch whose weights `model.onnx` holds. */
+  keptEpoch: number;
+  rows: { own: number; shared: number; train: number; valid: number; unlabelled?: number };
+  /** `train` is `compute` plus `wait`. `network` is the part of `wait` that is put down to the link, not the peer. */
+  seconds: { train: number; compute: number; wait: number; network: number; total: number };
+  bytes: { sent: number; received: number };
+  link: { protocol: string; encrypted: boolean; roundTripMs: number; reconnects: number; resumes: number };
+  /** The settings in force, by flag name. */
+  settings: Record<string, string | number | boolean>;
+  /** This party's own feature columns. */
+  columns: string[];
+  positiveLabel?: string;
+  valid?: Scores;
+  /** The leader's score from its own columns alone. */
+  baseline?: Scores;
+  leak?: LeakScores;
+  chart?: ValidationChart;
+}
+
+export type MetricLine =
+  | { kind: 'step'; step: number; epoch: number; loss: number }
+  | { kind: 'epoch'; step: number; epoch: number; loss: number; valid?: Scores; leak?: LeakScores };
