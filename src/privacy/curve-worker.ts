@@ -1,0 +1,53 @@
+// The only place that loads libsodium. It answers tasks in the order they came.
+import { hash } from 'node:crypto';
+import { parentPort, workerData } from 'node:worker_threads';
+import sodium from 'libsodium-wrappers-sumo';
+import { type CurveAnswer, type CurveTask, type CurveWorkerData, POINT_BYTES, TAG_BYTES } from './curve-tasks.js';
+
+const ID_DOMAIN = 'fedbridge psi v1 id to ristretto255\0';
+const TAG_DOMAIN = Buffer.from('fedbridge psi v1 tag\0');
+
+await sodium.ready;
+const key = sodium.crypto_core_ristretto255_scalar_reduce((workerData as CurveWorkerData).keySeed);
+
+function blind(ids: string[]): Uint8Array {
+  const points = new Uint8Array(ids.length * POINT_BYTES);
+  ids.forEach((id, i) => {
+    const point = sodium.crypto_core_ristretto255_from_hash(hash('sha512', ID_DOMAIN + id, 'buffer'));
+    points.set(sodium.crypto_scalarmult_ristretto255(key, point), i * POINT_BYTES);
+  });
+  return points;
+}
+
+function multiplyUntrusted(point: Uint8Array): Uint8Array | undefined {
+  try {
+    return sodium.crypto_scalarmult_ristretto255(key, point);
+  } catch {
+    return undefined; // The multiplication itself refuses a bad encoding and the identity.
+  }
+}
+
+function tag(points: Uint8Array): CurveAnswer {
+  const count = points.length / POINT_BYTES;
+  const tags = new Uint8Array(count * TAG_BYTES);
+  for (let i = 0; i < count; i++) {
+    const product = multiplyUntrusted(points.subarray(i * POINT_BYTES, (i + 1) * POINT_BYTES));
+    if (!product) return null;
+    tags.set(hash('sha256', Buffer.concat([TAG_DOMAIN, product]), 'buffer').subarray(0, TAG_BYTES), i * TAG_BYTES);
+  }
+  return tags;
+}
+
+function sort(ids: string[]): Uint8Array {
+  // JavaScript compares UTF-16 units, which order some characters differently; Latin-1 makes each byte a unit.
+  const keys = ids.map((id) => (Buffer.byteLength(id) === id.length ? id : Buffer.from(id).toString('latin1')));
+  const order = keys.map((_, i) => i).sort((a, b) => (keys[a] < keys[b] ? -1 : 1));
+  return new Uint8Array(Int32Array.from(order).buffer);
+}
+
+function answer(task: CurveTask): CurveAnswer {
+  if (task.kind === 'tag') return tag(task.points);
+  return task.kind === 'blind' ? blind(task.ids) : sort(task.ids);
+}
+
+parentPort?.on('message', (task: CurveTask) => parentPort?.postMessage(answer(task)));
