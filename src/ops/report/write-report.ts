@@ -1,0 +1,11 @@
+import { join } from 'node:path';
+import { writeAtomically } from '../../core/files.js';
+import { page } from './page.js';
+import { readHistory, readSummary } from './run-files.js';
+
+/** Draws `summary.json` and `metrics.jsonl` as `report.html`, which needs no network and holds no script. */
+export async function writeReport(runDir: string): Promise<void> {
+  const summary = await readSummary(runDir);
+  const history = await readHistory(runDir, summary.keptEpoch);
+  await writeAtomically(join(runDir, 'report.html'), page(summary, history).source);
+}
