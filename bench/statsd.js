@@ -9,7 +9,7 @@ import { openStats } from '../dist/ops/statsd.js';
 const STEP_MS = 0.7;
 const STEPS_PER_BURST = 100;
 const BURSTS = 60;
-const ROUNDS = 3;
+const ROUNDS = 5;
 
 /** What the link and the job record in one step: 15 values. */
 function recordStep(stats, observe, step) {
