@@ -1,0 +1,62 @@
+import { createRequire } from 'node:module';
+import type Papa from 'papaparse';
+
+export interface Dialect {
+  delimiter: string;
+  /** The CR of a CRLF is trimmed from the last cell, so that the two may be mixed. */
+  newline: '\n' | '\r';
+}
+
+export interface SplitText {
+  rows: string[][];
+  /** The line on which each row starts, and then the line after them. */
+  lines: number[];
+  /** An unfinished row, to put in front of the next chunk. */
+  rest: string;
+  /** The first row whose quotes do not pair up. */
+  badQuoteRow?: number;
+}
+
+interface Parsed {
+  data: string[][];
+  errors: { row: number }[];
+  meta: { cursor: number };
+}
+
+const require = createRequire(import.meta.url);
+
+/** Splits text that starts at the start of a row. Unless it `isLast`, its final row is left in `rest`. */
+export function splitRows(chunk: string, dialect: Dialect, firstLine: number, isLast: boolean): SplitText {
+  const hasQuotes = chunk.includes('"');
+  let text = hasQuotes ? withoutSpaceBeforeQuotes(chunk, dialect) : chunk;
+  if (isLast && !text.endsWith(dialect.newline)) text += dialect.newline;
+  const { Parser } = require('papaparse') as typeof Papa;
+  const { data: rows, errors, meta } = new Parser({ ...dialect, fastMode: false }).parse(text, 0, true) as Parsed;
+  const rest = text.slice(meta.cursor);
+
+  const spansLines = hasQuotes && occurrences(text, dialect.newline) > rows.length;
+  const lines = [firstLine];
+  for (const [i, row] of rows.entries()) {
+    lines.push(lines[i] + 1 + (spansLines ? occurrences(row.join(''), dialect.newline) : 0));
+  }
+  // In the unfinished row a closing quote may only lack the separator that the next chunk brings.
+  const badQuoteRow = errors.find(({ row }) => row < rows.length)?.row ?? (isLast && rest ? rows.length : undefined);
+  return { rows, lines, rest, badQuoteRow };
+}
+
+export function isBlankRow(row: readonly string[]): boolean {
+  // 0x1a is the end-of-file mark of DOS.
+  return row.every((cell) => cell.trim() === '' || cell === '\x1a');
+}
+
+/** Papa Parse takes the quotes of `a, "b"` for text. The pattern passes over each quoted cell, which stays as it is. */
+function withoutSpaceBeforeQuotes(text: string, { delimiter, newline }: Dialect): string {
+  if (!text.includes(' "')) return text;
+  return text.replace(new RegExp(`(^|[${delimiter}${newline}]) *("[^"]*(?:""[^"]*)*"?)`, 'g'), '$1$2');
+}
+
+export function occurrences(text: string, character: string): number {
+  let count = 0;
+  for (let at = text.indexOf(character); at >= 0; at = text.indexOf(character, at + 1)) count++;
+  return count;
+}

@@ -1,0 +1,10 @@
+type Growable = Float32Array | Float64Array | Int32Array | Uint8Array | BigInt64Array;
+
+/** The array itself if it has room for `length` entries, or else a larger copy. Untouched room costs no memory. */
+export function withRoom<List extends Growable>(list: List, length: number): List {
+  if (length <= list.length) return list;
+  const Kind = list.constructor as new (length: number) => List;
+  const larger = new Kind(Math.max(length, list.length * 2));
+  new Uint8Array(larger.buffer).set(new Uint8Array(list.buffer, list.byteOffset, list.byteLength));
+  return larger;
+}

@@ -1,0 +1,124 @@
+import { hasCode } from '../core/errors.js';
+import { silentLogger } from '../core/logger.js';
+import { formatCount, printable } from '../core/text.js';
+import { compareText } from './cells.js';
+import { counted, listNames } from './faults.js';
+import { readTable } from './read-table.js';
+import {
+  type CategoryColumn,
+  type Column,
+  type ColumnSchema,
+  describeIds,
+  type Labels,
+  type ReadOptions,
+  type Table,
+} from './table.js';
+import { TargetFitter } from './target.js';
+
+const SHOWN_CATEGORIES = 4;
+const TASKS = { bce: 'two classes', ce: 'classes', mse: 'regression' };
+
+/** How a file is read, column by column. It needs neither an id column nor a label column, unless they are named. */
+export async function inspectTable(path: string, options: ReadOptions = {}): Promise<string> {
+  const warnings: string[] = [];
+  const table = await readTable(path, {
+    idOptional: options.idColumn === undefined,
+    labelOptional: options.labelColumn === undefined,
+    ...options,
+    labelColumn: options.labelColumn ?? 'label',
+    logger: { ...silentLogger, warn: (message) => warnings.push(`Warning: ${message}`) },
+  });
+  const { idColumn, ids, labels, isValid } = table;
+  const rows = [['Column', 'Read as', 'Missing', 'Values']];
+  if (idColumn && ids) rows.push([idColumn, 'id', '0', describeIds(ids)]);
+  if (labels)
+    rows.push([
+      labels.column,
+      'label',
+      formatCount(countOf(labels.codes, (code) => code < 0)),
+      describeLabels(table, labels),
+    ]);
+  if (isValid)
+    rows.push([options.validColumn ?? '', 'validation mark', '0', `${formatCount(countOf(isValid, Boolean))} true`]);
+  table.schema.columns.forEach((schema, i) => rows.push(describeColumn(schema, table.columns[i])));
+  if (!ids) warnings.push('It has no id column. Name one with --id-column.');
+  const size = `${counted(table.rowCount, 'row')}, ${counted(table.columns.length, 'feature column')}`;
+  return [
+    `${path}: ${table.description}`,
+    size,
+    '',
+    ...aligned(rows),
+    ...(warnings.length > 0 ? ['', ...warnings] : []),
+  ].join('\n');
+}
+
+function describeLabels(table: Table, labels: Labels): string {
+  const fitter = new TargetFitter({ loss: 'auto', scale: false });
+  try {
+    fitter.add(table);
+    const { loss, classes } = fitter.finish();
+    const values = classes ? listNames(classes, SHOWN_CATEGORIES) : describeRange(labels.numbers, formatNumber);
+    return `${TASKS[loss]} (${loss}): ${values}`;
+  } catch (caught) {
+    if (hasCode(caught, 'INVALID_DATA')) return caught.message;
+    throw caught;
+  }
+}
+
+function describeColumn({ name, kind, width, decimalMark, dateOrder }: ColumnSchema, column: Column): string[] {
+  const notes = [width > 1 && `list of ${width}`, decimalMark === ',' && 'decimal comma', dateOrder];
+  const readAs = [kind, ...notes.filter(Boolean)].join(', ');
+  if ('codes' in column) {
+    return [name, readAs, formatCount(countOf(column.codes, (code) => code === 0)), describeCategories(column)];
+  }
+  const range = describeRange(column.values, kind === 'date' ? formatDate : formatNumber);
+  return [name, readAs, formatCount(countOf(column.values, Number.isNaN)), range];
+}
+
+function describeCategories({ codes, keys }: CategoryColumn): string {
+  const counts = new Int32Array(keys.length);
+  for (const code of codes) counts[code]++;
+  const commonest = keys
+    .map((key, code) => ({ key, count: counts[code] }))
+    .slice(1)
+    .sort((a, b) => b.count - a.count || compareText(a.key, b.key));
+  const names = listNames(
+    commonest.map(({ key }) => key),
+    SHOWN_CATEGORIES,
+  );
+  return commonest.length === 0 ? 'none' : names;
+}
+
+function describeRange(values: Iterable<number>, format: (value: number) => string): string {
+  let [least, most] = [Infinity, -Infinity];
+  for (const value of values) {
+    if (value < least) least = value;
+    if (value > most) most = value;
+  }
+  return least > most ? 'none' : `${format(least)} to ${format(most)}`;
+}
+
+function formatNumber(value: number): string {
+  return String(Number.isInteger(value) ? value : Number(value.toPrecision(7)));
+}
+
+function formatDate(seconds: number): string {
+  return new Date(Math.round(seconds * 1000)).toISOString().replace(/T00:00:00\.000Z|\.000/, '');
+}
+
+function countOf(values: Iterable<number>, isCounted: (value: number) => boolean): number {
+  let count = 0;
+  for (const value of values) if (isCounted(value)) count++;
+  return count;
+}
+
+function aligned(rows: string[][]): string[] {
+  const shown = rows.map((row) => row.map((cell) => printable(cell)));
+  const widths = shown[0].map((_, i) => shown.reduce((most, row) => Math.max(most, row[i].length), 0));
+  return shown.map((row) =>
+    row
+      .map((cell, i) => cell.padEnd(widths[i]))
+      .join('  ')
+      .trimEnd(),
+  );
+}

@@ -1,0 +1,101 @@
+import { quoted } from '../core/text.js';
+import { detached, fold, isGap, textOf } from './cells.js';
+import { dataError, locate, type Origin } from './faults.js';
+import { withRoom } from './growing.js';
+import { inRange, parseNumber, stored } from './numbers.js';
+import type { Batch } from './source.js';
+import { Misfit, type Reading } from './survey.js';
+import type { Labels } from './table.js';
+
+const TRUTHS = new Map([
+  ...['true', 't', 'yes', 'y', '1', '1.0', '1,0'].map((word) => [word, 1] as const),
+  ...['false', 'f', 'no', 'n', '0', '0.0', '0,0'].map((word) => [word, 0] as const),
+]);
+
+/** What the spellings of one label share. */
+export function labelKey(text: string, value: number): string {
+  return Number.isNaN(value) ? fold(text) : String(value);
+}
+
+export class LabelBuilder {
+  private codes = new Int32Array(0);
+  private rowCount = 0;
+  private readonly codeOfText = new Map<string, number>();
+  private readonly texts: string[] = [];
+  private readonly numbers: number[] = [];
+  private readonly gapCodes: number[] = [];
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly reading: Reading,
+  ) {}
+
+  add({ rows, places }: Batch): void {
+    this.codes = withRoom(this.codes, this.rowCount + rows.length);
+    rows.forEach((row, i) => {
+      const cell = row[this.reading.index];
+      if (Array.isArray(cell)) {
+        const where = locate(this.origin, places[i], this.reading.name);
+        throw dataError(`${where}: the label is a list of ${cell.length} values. Give each row one label.`);
+      }
+      const text = textOf(cell);
+      this.codes[this.rowCount++] = this.codeOfText.get(text) ?? this.define(detached(text), cell, places[i]);
+    });
+  }
+
+  private define(text: string, cell: unknown, place: number): number {
+    const { name, decimalMark = '.', isMarkUnknown } = this.reading;
+    const value = typeof cell === 'number' ? inRange(cell) : parseNumber(text, decimalMark);
+    const isInDoubt = Number.isNaN(value)
+      ? !Number.isNaN(parseNumber(text, decimalMark === '.' ? ',' : '.'))
+      : isMarkUnknown && text.includes(',');
+    if (isInDoubt && this.reading.isGuess) throw new Misfit(this.origin, place, name);
+    const code = this.texts.push(text) - 1;
+    this.numbers.push(stored(value));
+    this.codeOfText.set(text, code);
+    if (isGap(text)) this.gapCodes.push(code);
+    return code;
+  }
+
+  finish(): Labels {
+    const gaps = new Set(this.gapCodes.filter((code) => !this.isClassNamedLikeGap(this.texts[code])));
+    const codes = this.codes.subarray(0, this.rowCount).map((code) => (gaps.has(code) ? -1 : code));
+    return { column: this.reading.name, codes, texts: this.texts, numbers: this.numbers };
+  }
+
+  /** `-` is a class beside `+`, and so is `none` beside words such as `mild` and `severe`. */
+  private isClassNamedLikeGap(text: string): boolean {
+    if (text === '-') return this.codeOfText.has('+');
+    const isWord = (other: string, code: number): boolean =>
+      Number.isNaN(this.numbers[code]) && !isGap(other) && !TRUTHS.has(fold(other));
+    return fold(text) === 'none' && this.texts.some(isWord);
+  }
+}
+
+/** Reads the true/false column that marks the validation rows. */
+export class FlagBuilder {
+  private flags = new Uint8Array(0);
+  private rowCount = 0;
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly column: { name: string; index: number },
+  ) {}
+
+  add({ rows, places }: Batch): void {
+    this.flags = withRoom(this.flags, this.rowCount + rows.length);
+    rows.forEach((row, i) => {
+      const text = String(row[this.column.index] ?? '').trim();
+      const flag = TRUTHS.get(text.toLowerCase());
+      if (flag === undefined) {
+        const where = locate(this.origin, places[i], this.column.name);
+        throw dataError(`${where}: ${quoted(text)} is neither true nor false, as --valid-column needs.`);
+      }
+      this.flags[this.rowCount++] = flag;
+    });
+  }
+
+  finish(): Uint8Array {
+    return this.flags.subarray(0, this.rowCount);
+  }
+}

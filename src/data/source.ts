@@ -1,0 +1,25 @@
+import type { Origin } from './faults.js';
+
+export type Scalar = string | number | bigint | null;
+export type Cell = Scalar | Scalar[];
+export type FileFormat = 'csv' | 'parquet' | 'tfrecord';
+
+export interface Batch {
+  rows: Cell[][];
+  /** The line, row or record on which each row starts, from 1. */
+  places: number[];
+}
+
+/** The rows of a file of any format, before their cells are given a meaning. */
+export interface RowSource extends Origin {
+  readonly format: FileFormat;
+  /** How the file is laid out, for people. */
+  readonly description: string;
+  /** Empty for a column that has no name. */
+  readonly names: readonly string[];
+  readonly headerLine?: number;
+  /** Only sizes the arrays. */
+  readonly rowEstimate: number;
+  /** Reads from the start, each time. Only the cells of the wanted columns need be filled in. */
+  batches(wantedColumns: readonly number[]): AsyncIterable<Batch>;
+}
