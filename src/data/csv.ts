@@ -13,6 +13,7 @@ export async function openCsv(file: ByteFile, knownNames: readonly string[]): Pr
   const { path } = file;
   const text = new TextFile(file);
   const { sample, lineCount, isWhole } = await readSample(text);
+  if (isBinary(sample)) throw dataError(`${path} is not a CSV, Parquet or TFRecord file, or its start is damaged.`);
   const layout = findLayout(sample, isWhole, knownNames);
   if (!layout) {
     if (sample.length > MAX_LINE_CHARS) throw tooLong(path, 1);
@@ -28,10 +29,17 @@ export async function openCsv(file: ByteFile, knownNames: readonly string[]): Pr
     rowEstimate: isWhole ? lineCount + 1 : Math.ceil((file.byteEstimate / sample.length) * lineCount),
     get description() {
       const encoding = text.encoding ?? 'UTF-8';
-      return `CSV in ${encoding}, separated by ${DELIMITERS[layout.delimiter]}, header on line ${layout.headerLine}`;
+      return `CSV in ${encoding}${file.isGzip ? ', gzip' : ''}, separated by ${DELIMITERS[layout.delimiter]}, header on line ${layout.headerLine}`;
     },
     batches: () => readBatches(path, text, layout),
   };
+}
+
+/** NULs may pad text, but other control codes are rare in it. */
+function isBinary(sample: string): boolean {
+  const start = sample.slice(0, 1024);
+  const controlCount = start.match(/[^\0\t\n\r -\uffff]/g)?.length ?? 0;
+  return controlCount > 2 + start.length / 50;
 }
 
 async function readSample(text: TextFile): Promise<{ sample: string; lineCount: number; isWhole: boolean }> {

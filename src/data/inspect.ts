@@ -13,43 +13,62 @@ import {
   type ReadOptions,
   type Table,
 } from './table.js';
+import { ColumnFault } from './survey.js';
 import { TargetFitter } from './target.js';
 
 const SHOWN_CATEGORIES = 4;
+/** Each costs another pass over the file. */
+const MAX_FAULTS = 10;
 const TASKS = { bce: 'two classes', ce: 'classes', mse: 'regression' };
 
 /** How a file is read, column by column. It needs neither an id column nor a label column, unless they are named. */
 export async function inspectTable(path: string, options: ReadOptions = {}): Promise<string> {
-  const warnings: string[] = [];
-  const table = await readTable(path, {
+  const notes: string[] = [];
+  const { table, faults } = await readPastFaults(path, {
     idOptional: options.idColumn === undefined,
     labelOptional: options.labelColumn === undefined,
     ...options,
     labelColumn: options.labelColumn ?? 'label',
-    logger: { ...silentLogger, warn: (message) => warnings.push(`Warning: ${message}`) },
+    logger: { ...silentLogger, warn: (message) => notes.push(`Warning: ${message}`) },
   });
-  const { idColumn, ids, labels, isValid } = table;
-  const rows = [['Column', 'Read as', 'Missing', 'Values']];
-  if (idColumn && ids) rows.push([idColumn, 'id', '0', describeIds(ids)]);
-  if (labels)
-    rows.push([
-      labels.column,
-      'label',
-      formatCount(countOf(labels.codes, (code) => code < 0)),
-      describeLabels(table, labels),
-    ]);
-  if (isValid)
-    rows.push([options.validColumn ?? '', 'validation mark', '0', `${formatCount(countOf(isValid, Boolean))} true`]);
-  table.schema.columns.forEach((schema, i) => rows.push(describeColumn(schema, table.columns[i])));
-  if (!ids) warnings.push('It has no id column. Name one with --id-column.');
+  const features = table.schema.columns.map((schema, i) => {
+    const row = describeColumn(schema, table.columns[i]);
+    return faults.some(({ column }) => column === schema.name) ? row.with(1, 'REFUSED') : row;
+  });
+  notes.push(...faults.map(({ message }) => `Refused: ${message}`));
+  if (!table.ids) notes.push('It has no id column. Name one with --id-column.');
   const size = `${counted(table.rowCount, 'row')}, ${counted(table.columns.length, 'feature column')}`;
-  return [
-    `${path}: ${table.description}`,
-    size,
-    '',
-    ...aligned(rows),
-    ...(warnings.length > 0 ? ['', ...warnings] : []),
-  ].join('\n');
+  const grid = aligned([['Column', 'Read as', 'Missing', 'Values'], ...describeOthers(table, options), ...features]);
+  return [`${path}: ${table.description}\n${size}`, grid.join('\n'), notes.join('\n')].filter(Boolean).join('\n\n');
+}
+
+/** A column that training would refuse is read as text here, so that the others can still be shown. */
+async function readPastFaults(path: string, options: ReadOptions): Promise<{ table: Table; faults: ColumnFault[] }> {
+  const faults: ColumnFault[] = [];
+  for (;;) {
+    const categorical = [...(options.categorical ?? []), ...faults.map(({ column }) => column)];
+    try {
+      return { table: await readTable(path, { ...options, categorical }), faults };
+    } catch (caught) {
+      if (!(caught instanceof ColumnFault)) throw caught;
+      if (categorical.includes(caught.column) || faults.length === MAX_FAULTS) throw faults[0] ?? caught;
+      faults.push(caught);
+    }
+  }
+}
+
+/** The columns that are not features. */
+function describeOthers(table: Table, { validColumn }: ReadOptions): string[][] {
+  const { idColumn, ids, labels, isValid } = table;
+  const rows: string[][] = [];
+  if (idColumn && ids) rows.push([idColumn, 'id', '0', describeIds(ids)]);
+  if (labels) {
+    const missing = formatCount(countOf(labels.codes, (code) => code < 0));
+    rows.push([labels.column, 'label', missing, describeLabels(table, labels)]);
+  }
+  if (validColumn && isValid)
+    rows.push([validColumn, 'validation mark', '0', `${formatCount(countOf(isValid, Boolean))} true`]);
+  return rows;
 }
 
 function describeLabels(table: Table, labels: Labels): string {

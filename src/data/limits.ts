@@ -2,7 +2,6 @@
 export const MAX_LINE_CHARS = 4 * 2 ** 20;
 export const MAX_RECORD_BYTES = 16 * 2 ** 20;
 export const MAX_COLUMNS = 50_000;
-export const MAX_LIST_LENGTH = 1_000_000;
 export const MAX_CATEGORIES = 2_000_000;
 export const MAX_CLASSES = 10_000;
 export const MAX_ROWS = 16_000_000;

@@ -6,7 +6,6 @@ import { columnFinder } from './columns.js';
 import { DATE_ORDERS } from './dates.js';
 import { INPUT_DTYPES, isIntegerType, type Preprocess, widthOf } from './encoding.js';
 import { builtInPlan, type Mode, modelPlan, type Plan } from './input-plans.js';
-import { MAX_LIST_LENGTH } from './limits.js';
 import { parseStored } from './stored-json.js';
 import type { Schema, Table } from './table.js';
 
@@ -72,7 +71,7 @@ export function parsePreprocess(json: unknown, path: string): Preprocess {
     const column = z.object({
       name: z.string(),
       kind: z.enum(['number', 'date', 'category']),
-      width: size.max(MAX_LIST_LENGTH),
+      width: size,
       decimalMark: z.enum(['.', ',']).optional(),
       dateOrder: z.enum(DATE_ORDERS).optional(),
     });

@@ -1,11 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { hasCode } from '../core/errors.js';
 import { dateOrderOf } from './dates.js';
 import { readFailure } from './faults.js';
 import { openSource } from './open-source.js';
 import { type Selection, selectColumns } from './select-columns.js';
 import type { Batch, RowSource } from './source.js';
-import { Misfit, type Readings, Survey } from './survey.js';
+import { ColumnFault, Misfit, type Readings, Survey } from './survey.js';
 import type { ReadOptions, Table } from './table.js';
 import { TableBuilder } from './table-builder.js';
 import { warnOfOddColumns } from './warnings.js';
@@ -16,7 +15,7 @@ const MAX_BUSY_MS = 20;
 /** Reads a CSV, Parquet or TFRecord file, which is told from its content. */
 export async function readTable(path: string, options: ReadOptions = {}): Promise<Table> {
   try {
-    const source = await openSource(path, knownNames(options));
+    const source = await openSource(path, options);
     const reader = new TableReader(source, selectColumns(source, options), options);
     const table = (await reader.readByGuess()) ?? (await reader.readAfterFullSurvey());
     if (!options.schema) warnOfOddColumns(source, table, options);
@@ -24,10 +23,6 @@ export async function readTable(path: string, options: ReadOptions = {}): Promis
   } catch (caught) {
     throw readFailure(path, caught);
   }
-}
-
-function knownNames({ idColumn = 'id', labelColumn }: ReadOptions): string[] {
-  return labelColumn === undefined ? [idColumn] : [idColumn, labelColumn];
 }
 
 /** The two ways to read a file; survey.ts says why there are two. */
@@ -45,7 +40,7 @@ class TableReader {
     try {
       readings = survey.readings(true);
     } catch (caught) {
-      if (hasCode(caught, 'INVALID_DATA')) return undefined;
+      if (caught instanceof ColumnFault) return undefined;
       throw caught;
     }
     return this.read(readings).catch((caught: unknown) => {
@@ -66,7 +61,7 @@ class TableReader {
       dateFormat === undefined ? undefined : dateOrderOf(dateFormat),
     );
     let rowsLeft = maxRows;
-    for await (const { rows, places } of this.batches()) {
+    for await (const { rows, places } of this.batches(maxRows)) {
       survey.add({ rows: rows.slice(0, rowsLeft), places });
       if ((rowsLeft -= rows.length) <= 0) break;
     }
@@ -80,11 +75,11 @@ class TableReader {
   }
 
   /** Gives the event loop its turns, since heartbeats run on it. */
-  private async *batches(): AsyncIterable<Batch> {
+  private async *batches(maxRows = Infinity): AsyncIterable<Batch> {
     const { id, label, valid, features } = this.selection;
     const wanted = [id, label, valid, ...features].flatMap((column) => column?.index ?? []);
     let turnAtMs = performance.now();
-    for await (const batch of this.source.batches(wanted)) {
+    for await (const batch of this.source.batches(wanted, maxRows)) {
       yield batch;
       if (performance.now() - turnAtMs < MAX_BUSY_MS) continue;
       await nextTurn();

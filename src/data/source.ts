@@ -20,6 +20,6 @@ export interface RowSource extends Origin {
   readonly headerLine?: number;
   /** Only sizes the arrays. */
   readonly rowEstimate: number;
-  /** Reads from the start, each time. Only the cells of the wanted columns need be filled in. */
-  batches(wantedColumns: readonly number[]): AsyncIterable<Batch>;
+  /** Reads from the start, each time. Columns that are not wanted, and rows past `maxRows`, may be left out. */
+  batches(wantedColumns: readonly number[], maxRows: number): AsyncIterable<Batch> | Iterable<Batch>;
 }

@@ -2,7 +2,7 @@ import { FedbridgeError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
 import { detached, isGap, scalarsOf, textOf } from './cells.js';
 import { type DateOrder, parseDate } from './dates.js';
-import { dataError, locate, type Origin } from './faults.js';
+import { locate, type Origin } from './faults.js';
 import { type DecimalMark, inRange, parseNumber, splitUnit } from './numbers.js';
 import type { SelectedColumn, Selection } from './select-columns.js';
 import type { Batch, Scalar } from './source.js';
@@ -30,6 +30,16 @@ export interface Reading extends ColumnSchema {
 export class Misfit extends FedbridgeError {
   constructor(origin: Origin, place: number, column: string) {
     super('INVALID_DATA', `${locate(origin, place, column)}: the file changed while it was being read. Try again.`);
+  }
+}
+
+/** A column whose values are ambiguous, or not all of one kind. */
+export class ColumnFault extends FedbridgeError {
+  constructor(
+    readonly column: string,
+    message: string,
+  ) {
+    super('INVALID_DATA', message);
   }
 }
 
@@ -214,7 +224,8 @@ class ColumnSurvey {
   }
 
   private fault({ text, place }: Example, problem: string): Error {
-    return dataError(`${locate(this.origin, place, this.column.name)}: ${quoted(text)} ${problem}`);
+    const { name } = this.column;
+    return new ColumnFault(name, `${locate(this.origin, place, name)}: ${quoted(text)} ${problem}`);
   }
 }
 
