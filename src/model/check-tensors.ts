@@ -1,0 +1,33 @@
+import { FedbridgeError } from '../core/errors.js';
+import { checkTensor, formatShape, type Tensor, type TensorSpec } from '../core/tensor.js';
+import { quoted } from '../core/text.js';
+import { namesOf } from './onnx/nodes.js';
+import type { Value } from './runtime/sessions.js';
+
+export function invalidArgument(message: string): FedbridgeError {
+  return new FedbridgeError('INVALID_ARGUMENT', message);
+}
+
+export function checkNamesKnown(
+  names: readonly string[],
+  specs: readonly TensorSpec[],
+  kind: 'input' | 'output',
+): void {
+  const unknown = names.find((name) => !specs.some((spec) => spec.name === name));
+  if (unknown === undefined) return;
+  throw invalidArgument(
+    `The model has no ${kind} ${quoted(unknown)}. It has ${namesOf(specs).map(quoted).join(', ')}.`,
+  );
+}
+
+/** `role` is how a message calls the tensor, such as "input". */
+export function checked({ name, dtype, shape }: TensorSpec, tensor: Tensor | undefined, role: string): Value {
+  if (tensor === undefined)
+    throw invalidArgument(`The ${role} ${quoted(name)} is missing. Give it as ${dtype} ${formatShape(shape)}.`);
+  checkTensor(name, tensor);
+  const fits =
+    tensor.shape.length === shape.length && shape.every((size, axis) => size === null || size === tensor.shape[axis]);
+  if (tensor.dtype === dtype && fits) return tensor as Value;
+  const given = `${tensor.dtype} ${formatShape(tensor.shape)}`;
+  throw invalidArgument(`The ${role} ${quoted(name)} must be ${dtype} ${formatShape(shape)}, but is ${given}.`);
+}

@@ -1,0 +1,173 @@
+import { FedbridgeError, messageOf } from '../core/errors.js';
+import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
+import { printable, quoted } from '../core/text.js';
+import type { Blueprint } from './blueprint.js';
+import { DYNAMIC_BATCH_ADVICE } from './export-faults.js';
+import { invalidModel } from './model-file.js';
+import { namesOf, operatorOf } from './onnx/nodes.js';
+import { dtypeOf, numbersOf, toNumbers, zerosOf, type OnnxDType } from './onnx/tensors.js';
+import { contextOf, dialectOf, makePlan, type Plan, type Stage } from './plan.js';
+import { makeProgram } from './programs.js';
+import { Recent } from './runtime/recent.js';
+import { Runner } from './runtime/runner.js';
+import type { Program, Value, Values } from './runtime/sessions.js';
+import { Trace, type TracedValue } from './trace.js';
+import { estimateMs } from './work.js';
+
+const MAX_PLANS = 64;
+const MAX_TRACED_NUMBERS = 64;
+const TRIAL_ROWS = 2;
+const WEIGHTS_PER_MS = 5e5;
+
+export function shapesKey(specs: readonly TensorSpec[], values: Values): string {
+  return specs.map(({ name }) => values.get(name)?.shape.join()).join(' ');
+}
+
+function indexFault({ name, tableRows }: TensorSpec, inputs: Values): string | undefined {
+  const indices = inputs.get(name)?.data;
+  if (!tableRows || !indices) return undefined;
+  const at = indices.findIndex((index, at) => index < 0 || index >= tableRows[at % tableRows.length]);
+  if (at < 0) return undefined;
+  const column = at % tableRows.length;
+  return `Column ${column} of the input ${quoted(name)} holds ${indices[at]}, but its embedding table takes 0 to ${tableRows[column] - 1}.`;
+}
+
+/** Runs a blueprint: in inference mode, or stage by stage from a plan made for the shapes at hand. */
+export class Engine {
+  readonly runner: Runner;
+  private readonly inference: Program;
+  /** Puts out every value. */
+  private readonly tracer: Program;
+  private readonly plans = new Recent<Plan>(MAX_PLANS);
+  private msPerInputValue: number | undefined;
+
+  constructor(
+    private readonly blueprint: Blueprint,
+    threads: number,
+  ) {
+    const { nodes } = blueprint;
+    const [dialect, context] = [dialectOf(blueprint), contextOf(blueprint)];
+    const tensorNodes = nodes.filter((node) => !/^(SplitToSequence|Sequence(?!At|Length).*)$/.test(operatorOf(node)));
+    const everyValue = tensorNodes.flatMap((node) => node.outputs).filter((name) => name !== '');
+    this.runner = new Runner(threads);
+    this.inference = makeProgram(nodes, namesOf(blueprint.outputs), dialect, context);
+    this.tracer = { ...makeProgram(nodes, everyValue, dialect, context), isOptimized: false };
+  }
+
+  /** Tries the model, if its inputs' widths are known, and fills in the output sizes that its exporter left open. */
+  async settleOutputs(weights: Values): Promise<TensorSpec[]> {
+    const { inputs, outputs } = this.blueprint;
+    const hasOpenWidth = ({ shape }: TensorSpec): boolean => shape.includes(null, 1);
+    if (inputs.some(hasOpenWidth)) return outputs;
+    const few = await this.trial(weights, TRIAL_ROWS);
+    const more = outputs.some(hasOpenWidth) ? await this.trial(weights, TRIAL_ROWS + 1) : few;
+    return outputs.map((output) => {
+      const isSteady = (size: number, axis: number): boolean => axis > 0 && size === more.shapeOf(output.name)[axis];
+      return { ...output, shape: few.shapeOf(output.name).map((size, axis) => (isSteady(size, axis) ? size : null)) };
+    });
+  }
+
+  /** Traces a few rows of zeros, which shows that the model runs and how much work a row is. */
+  private async trial(weights: Values, rows: number, like?: Values): Promise<Trace> {
+    const zeros = this.blueprint.inputs.map(({ name, dtype, shape: declared }): [string, Value] => {
+      const shape = declared.map((size, axis) => size ?? (axis === 0 ? rows : (like?.get(name)?.shape[axis] ?? 1)));
+      return [name, { dtype, shape, data: zerosOf(dtype as OnnxDType, shape) }];
+    });
+    const multiplied = [...this.blueprint.weights.values()].filter(({ kind }) => kind !== 'table');
+    const weightCount = multiplied.reduce((count, { shape }) => count + elementCount(shape), 0);
+    return this.trace(new Map(zeros), weights, weightCount / WEIGHTS_PER_MS);
+  }
+
+  async infer(inputs: Values, weights: Values): Promise<Values> {
+    return this.run(this.inference, inputs, weights, await this.forwardMs(inputs, weights));
+  }
+
+  async planFor(inputs: Values, weights: Values): Promise<Plan> {
+    const key = shapesKey(this.blueprint.inputs, inputs);
+    let plan = this.plans.get(key);
+    if (!plan) {
+      plan = makePlan(this.blueprint, await this.trace(inputs, weights, await this.forwardMs(inputs, weights)));
+      this.plans.set(key, plan);
+    }
+    return plan;
+  }
+
+  /** Adds the stage's results to `values`. */
+  async runStage({ program, estimatedMs }: Stage, values: Values, weights: Values): Promise<void> {
+    if (!program) return;
+    for (const [name, value] of await this.run(program, values, weights, estimatedMs)) values.set(name, value);
+  }
+
+  private async forwardMs(inputs: Values, weights: Values): Promise<number> {
+    // The trial fails for a model that takes only certain batches. The real run then says what is wrong, if anything is.
+    if (this.msPerInputValue === undefined) await this.trial(weights, TRIAL_ROWS, inputs).catch(() => {});
+    return (this.msPerInputValue ?? 0) * this.inputValueCount(inputs);
+  }
+
+  private inputValueCount(values: Values): number {
+    return this.blueprint.inputs.reduce((count, { name }) => count + (values.get(name)?.data.length ?? 0), 1);
+  }
+
+  private async trace(inputs: Values, weights: Values, estimatedMs: number): Promise<Trace> {
+    const { stored, varying, nodes } = this.blueprint;
+    const made: Values =
+      nodes.length > 0 ? await this.run(this.tracer, inputs, weights, estimatedMs) : new Map<string, Value>();
+    const trace = new Trace(varying);
+    const add = (name: string, value: TracedValue, numbers: () => number[]): void => {
+      const isSmall = elementCount(value.shape) <= MAX_TRACED_NUMBERS;
+      trace.values.set(name, { ...value, numbers: isSmall ? numbers() : undefined });
+    };
+    for (const [name, tensor] of stored) {
+      add(name, { dtype: dtypeOf(tensor.dataType) ?? 'float32', shape: tensor.dims }, () => numbersOf(tensor));
+    }
+    const given = [...inputs].filter(([name]) => namesOf(this.blueprint.inputs).includes(name));
+    for (const [name, { dtype, shape, data }] of [...given, ...made])
+      add(name, { dtype, shape }, () => toNumbers(data));
+    this.msPerInputValue = estimateMs(nodes, trace) / this.inputValueCount(inputs);
+    return trace;
+  }
+
+  private async run(program: Program, values: Values, weights: Values, estimatedMs: number): Promise<Values> {
+    const feeds = program.inputs.map((name) => {
+      const value = weights.get(name) ?? values.get(name);
+      if (!value) throw new FedbridgeError('INTERNAL', `The value ${quoted(name)} was not computed.`);
+      return value;
+    });
+    try {
+      return await this.runner.run(program, feeds, estimatedMs);
+    } catch (caught) {
+      throw caught instanceof FedbridgeError ? caught : this.explain(caught, values);
+    }
+  }
+
+  private explain(cause: unknown, values: Values): FedbridgeError {
+    const { name, inputs } = this.blueprint;
+    // The runtime's messages quote its own source files and C++ signatures.
+    const message = printable(
+      messageOf(cause)
+        .replace(/\S+\.(cc|h):\d+ (.*?\)(?: const)? )?/g, '')
+        .trim(),
+    );
+    if (/out of data bounds|invalid indice/i.test(message)) {
+      const fault = inputs.map((input) => indexFault(input, values)).find(Boolean);
+      const advice = 'Keep each index below the number of rows in its table.';
+      return new FedbridgeError('INVALID_ARGUMENT', `${fault ?? `An index is out of range (${message}).`} ${advice}`, {
+        cause,
+      });
+    }
+    const shapes = inputs.map(
+      (input) => `${quoted(input.name)} ${formatShape(values.get(input.name)?.shape ?? input.shape)}`,
+    );
+    if (
+      new Set(inputs.map((input) => values.get(input.name)?.shape[0])).size > 1 &&
+      inputs.every((input) => values.has(input.name))
+    ) {
+      const fault = `The inputs have different numbers of rows: ${shapes.join(', ')}. Give them the same batch.`;
+      return new FedbridgeError('INVALID_ARGUMENT', fault, { cause });
+    }
+    const advice = /Reshape/.test(message)
+      ? `If a batch size is built in, ${DYNAMIC_BATCH_ADVICE}`
+      : 'Check the model and the shapes';
+    return invalidModel(name, `it does not run on ${shapes.join(', ')} (${message}). ${advice}`, cause);
+  }
+}

@@ -1,0 +1,83 @@
+import type { InferenceSession, Tensor as OrtTensor } from 'onnxruntime-common';
+import type { NumericArray, Tensor } from '../../core/tensor.js';
+import { loadRuntime } from './load-runtime.js';
+import { Recent } from './recent.js';
+
+export type Value = Tensor<NumericArray>;
+export type Values = Map<string, Value>;
+
+/** An ONNX model whose weights are inputs. */
+export interface Program {
+  /** The same for the same bytes. */
+  id: string;
+  bytes: Uint8Array;
+  inputs: string[];
+  /** False for a program that runs too seldom to repay optimizing, or keeping its memory. */
+  isOptimized: boolean;
+}
+
+export interface RunResult {
+  outputs: Values;
+  elapsedMs: number;
+}
+
+const MAX_SESSIONS = 16;
+const LOG_ONLY_FATAL = 4; // Failures are thrown; the runtime would also print them.
+const VECTOR_BYTES = 16;
+
+/** The runtime's sums run in another order when their input starts off a vector boundary, which changes the bits. */
+function aligned(data: NumericArray): NumericArray {
+  const isUsable = data.byteOffset % VECTOR_BYTES === 0 && !(data.buffer instanceof SharedArrayBuffer);
+  return isUsable ? data : copyOf(data);
+}
+
+/** Unlike `slice`, this copies a Buffer too. */
+export function copyOf(data: NumericArray): NumericArray {
+  return data instanceof Uint8Array ? new Uint8Array(data) : data.slice();
+}
+
+/** Runs programs on the calling thread, one at a time. */
+export class Sessions {
+  private readonly open = new Recent<InferenceSession>(MAX_SESSIONS);
+
+  constructor(private readonly threads: number) {}
+
+  /** `feeds` are in the order of the program's inputs. */
+  async run(program: Program, feeds: Value[]): Promise<RunResult> {
+    const { ort } = loadRuntime();
+    const session = this.open.get(program.id) ?? (await this.create(program));
+    const named: Record<string, OrtTensor> = {};
+    feeds.forEach(({ dtype, data, shape }, at) => {
+      named[program.inputs[at]] = new ort.Tensor(dtype as OrtTensor.Type, aligned(data) as OrtTensor.DataType, shape);
+    });
+    const startMs = performance.now();
+    const fetched = await session.run(named, { logSeverityLevel: LOG_ONLY_FATAL });
+    const elapsedMs = performance.now() - startMs;
+    const outputs: Values = new Map();
+    for (const name of session.outputNames) {
+      const { type, dims, data } = fetched[name];
+      outputs.set(name, { dtype: type, shape: dims, data } as Value);
+    }
+    return { outputs, elapsedMs };
+  }
+
+  async close(): Promise<void> {
+    for (const session of this.open.takeAll()) await session.release();
+  }
+
+  private async create({ id, bytes, isOptimized }: Program): Promise<InferenceSession> {
+    const session = await loadRuntime().ort.InferenceSession.create(bytes, {
+      intraOpNumThreads: this.threads,
+      interOpNumThreads: 1,
+      // The level above only rearranges constant weights, and these are inputs.
+      graphOptimizationLevel: isOptimized ? 'extended' : 'disabled',
+      enableCpuMemArena: isOptimized,
+      enableMemPattern: isOptimized,
+      logSeverityLevel: LOG_ONLY_FATAL,
+      // Spinning threads would take the cores that the link and the peer need.
+      extra: { session: { intra_op: { allow_spinning: '0' } } },
+    });
+    await this.open.set(id, session)?.release();
+    return session;
+  }
+}

@@ -1,0 +1,27 @@
+export type Shape = readonly number[];
+
+export function range(length: number): number[] {
+  return Array.from({ length }, (_, index) => index);
+}
+
+export function filled(length: number, value: number): number[] {
+  return new Array<number>(length).fill(value);
+}
+
+/** ONNX counts a negative axis or index from the end. */
+export function fromStart(position: number, size: number): number {
+  return position < 0 ? position + size : position;
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a.length === b.length && a.every((size, axis) => size === b[axis]);
+}
+
+/** The positions that Slice keeps along an axis. */
+export function slicePositions(size: number, start: number, end: number, step: number): number[] {
+  const clamp = (position: number, low: number, high: number): number =>
+    Math.min(Math.max(fromStart(position, size), low), high);
+  const first = clamp(start, 0, step > 0 ? size : size - 1);
+  const stop = step > 0 ? clamp(end, 0, size) : clamp(end, -1, size - 1);
+  return range(Math.max(0, Math.ceil((stop - first) / step))).map((index) => first + index * step);
+}
