@@ -1,0 +1,98 @@
+import { checkSize, isWorthViewing, unpackContent } from './content.js';
+import type { Head, Part } from './frame.js';
+import type { LinkBasics, Tally } from './link.js';
+import { creditCost, memoryBytes, tensorTooLarge, violation } from './message.js';
+import type { DataMessage, Message } from './message.js';
+
+/** Turns numbered parts back into messages, each once, and holds the peer to the room that it was given. */
+export class Inbox {
+  received = 0;
+  released = 0;
+  private admitted = 0;
+  private reportedReceived = 0;
+  private reportedReleased = 0;
+  private unfinished?: { head: Head; bytes: Uint8Array; filled: number };
+
+  constructor(
+    private readonly settings: LinkBasics,
+    private readonly tally: Tally,
+  ) {}
+
+  get hasNews(): boolean {
+    return this.received > this.reportedReceived || this.released > this.reportedReleased;
+  }
+
+  /** Whether the peer is short of credit that we could give it. */
+  get owesCredit(): boolean {
+    const heldAsPeerSeesIt = this.admitted - this.reportedReleased;
+    return this.released > this.reportedReleased && heldAsPeerSeesIt * 2 >= this.settings.maxBufferedBytes;
+  }
+
+  markReported(): void {
+    this.reportedReceived = this.received;
+    this.reportedReleased = this.released;
+  }
+
+  /** The last report may have been lost with its lane. */
+  forgetReports(): void {
+    this.reportedReceived = 0;
+    this.reportedReleased = 0;
+  }
+
+  release(cost: number): void {
+    this.released += cost;
+  }
+
+  handleParts(firstSeq: number, parts: Part[]): Message[] {
+    if (parts.length > 0 && firstSeq > this.received) throw violation(`part ${this.received} was skipped`);
+    const messages: Message[] = [];
+    parts.forEach((part, index) => {
+      if (firstSeq + index < this.received) {
+        if (part.kind !== 'chunk') this.tally.add('duplicates');
+        return;
+      }
+      this.received++;
+      const message = this.accept(part);
+      if (message) messages.push(message);
+    });
+    return messages;
+  }
+
+  private accept(part: Part): Message | undefined {
+    if (part.kind === 'chunk') return this.append(part.content);
+    if (this.unfinished) throw violation('a tensor was left unfinished');
+    return part.kind === 'data' ? this.begin(part) : part;
+  }
+
+  private begin(head: Head): Message | undefined {
+    const { maxTensorBytes, maxBufferedBytes, role } = this.settings;
+    checkSize(head);
+    const bytes = memoryBytes(head.dtype, head.shape, head.size);
+    if (bytes > maxTensorBytes) throw tensorTooLarge(head.name, bytes, maxTensorBytes, role);
+    if (this.admitted - this.released >= maxBufferedBytes) throw violation('a tensor was sent without credit');
+    this.admitted += creditCost(bytes, head.name, head.typeUrl);
+
+    const { content, size } = head;
+    if (content.length === size && isWorthViewing(content)) return this.finish(head, content);
+    this.unfinished = { head, bytes: new Uint8Array(Buffer.allocUnsafeSlow(size).buffer), filled: 0 };
+    return this.append(content);
+  }
+
+  private append(content: Uint8Array): Message | undefined {
+    const { unfinished } = this;
+    if (!unfinished || unfinished.filled + content.length > unfinished.bytes.length) {
+      throw violation('a chunk fits no tensor');
+    }
+    unfinished.bytes.set(content, unfinished.filled);
+    unfinished.filled += content.length;
+    if (unfinished.filled < unfinished.bytes.length) return undefined;
+    this.unfinished = undefined;
+    return this.finish(unfinished.head, unfinished.bytes);
+  }
+
+  private finish(head: Head, bytes: Uint8Array): DataMessage {
+    const { iteration, name, typeUrl } = head;
+    this.tally.add('bytesReceived', bytes.length);
+    return { kind: 'data', iteration, name, typeUrl, tensor: unpackContent(head, bytes) };
+  }
+}

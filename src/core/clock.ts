@@ -1,0 +1,66 @@
+export type Cancel = () => void;
+
+/** Monotonic time. Tests pass a virtual one. */
+export interface Clock {
+  nowMs(): number;
+  after(delayMs: number, action: () => void): Cancel;
+  /** Runs the action once the current burst of promise callbacks has ended. */
+  soon(action: () => void): void;
+}
+
+/** Node runs a longer timer at once. Callers look at the time when they wake, so waking early is harmless. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  nowMs: () => performance.now(),
+  after(delayMs, action) {
+    // Sockets are read between a timer and an immediate, so after a stall of our own, input comes before deadlines.
+    let immediate: NodeJS.Immediate | undefined;
+    const timer = setTimeout(() => (immediate = setImmediate(action)), Math.min(Math.ceil(delayMs), MAX_TIMER_MS));
+    return () => {
+      clearTimeout(timer);
+      clearImmediate(immediate);
+    };
+  },
+  soon: (action) => queueMicrotask(() => process.nextTick(action)),
+};
+
+/** One timer that only ever moves earlier, so that a hot path can ask for it without the cost of resetting it. */
+export class Alarm {
+  private dueMs = Infinity;
+  private cancelTimer?: Cancel;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly ring: () => void,
+  ) {}
+
+  ringBy(dueMs: number): void {
+    if (dueMs >= this.dueMs) return;
+    this.cancelTimer?.();
+    this.dueMs = dueMs;
+    this.cancelTimer = this.clock.after(Math.max(0, dueMs - this.clock.nowMs()), () => {
+      this.dueMs = Infinity;
+      this.ring();
+    });
+  }
+
+  cancel(): void {
+    this.cancelTimer?.();
+    this.dueMs = Infinity;
+  }
+}
+
+/** Resolves after the delay, or as soon as the signal aborts. */
+export function pause(delayMs: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const wake = (): void => {
+      cancel();
+      signal?.removeEventListener('abort', wake);
+      resolve();
+    };
+    const cancel = systemClock.after(delayMs, wake);
+    signal?.addEventListener('abort', wake);
+  });
+}
