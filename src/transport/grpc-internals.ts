@@ -1,0 +1,66 @@
+// Every use of a private member of @grpc/grpc-js. Its version is pinned, and tests check the effect of each.
+import type { Http2Server } from 'node:http2';
+import type { Socket } from 'node:net';
+import type { Readable } from 'node:stream';
+import { TLSSocket } from 'node:tls';
+import type { Client, Server } from '@grpc/grpc-js';
+import type { Writer } from './protobuf.js';
+
+interface Connector {
+  connect(address: unknown, secureConnector: unknown, options: unknown): Promise<unknown>;
+  createSession(stream: { socket: Socket; secure: boolean }, address: unknown, options: unknown): Promise<unknown>;
+}
+
+interface ChannelInternals {
+  internalChannel: { subchannelPool: { getOrCreateSubchannel(...parts: unknown[]): { connector: Connector } } };
+}
+
+/**
+ * Runs a client that has a subchannel pool of its own on a socket of ours, and resolves once HTTP/2 is up.
+ * Owning the socket lets us count its bytes, name what is wrong with it, and give up on it at once.
+ */
+export function runOnSocket(client: Client, socket: Socket): Promise<unknown> {
+  const channel = client.getChannel();
+  const pool = (channel as unknown as ChannelInternals).internalChannel.subchannelPool;
+  const getOrCreate = pool.getOrCreateSubchannel.bind(pool);
+  return new Promise((resolve) => {
+    let session: Promise<unknown> | undefined;
+    pool.getOrCreateSubchannel = (...parts) => {
+      const subchannel = getOrCreate(...parts);
+      subchannel.connector.connect = (address, _secureConnector, options) => {
+        if (session) return Promise.reject(new Error('The connection has ended.'));
+        session = subchannel.connector.createSession({ socket, secure: socket instanceof TLSSocket }, address, options);
+        resolve(session);
+        return session;
+      };
+      return subchannel;
+    };
+    channel.getConnectivityState(true);
+  });
+}
+
+/** The HTTP/2 server behind a connection injector. grpc-js offers no way to widen a server's windows. */
+export function http2ServerOf(server: Server): Http2Server {
+  return [...(server as unknown as { http2Servers: Map<Http2Server, unknown> }).http2Servers.keys()][0];
+}
+
+/** Sets the size limit of the calls that begin from now on, so that it can differ by method. */
+export function limitNextCalls(server: Server, maxMessageBytes: number): void {
+  (server as unknown as { options: Record<string, number> }).options['grpc.max_receive_message_length'] =
+    maxMessageBytes;
+}
+
+/** A paused call reads 16 messages ahead, of any size. This makes it one. */
+export function readOneAhead(call: Readable): void {
+  (call as unknown as { _readableState: { highWaterMark: number } })._readableState.highWaterMark = 1;
+}
+
+/** grpc-js only ever asks a serialized message for its length and to copy itself, so tensors skip one copy. */
+export function asSerialized(writer: Writer): Buffer {
+  const { length } = writer;
+  return {
+    length,
+    byteLength: length,
+    copy: (target: Buffer, at: number) => writer.copy(target, at),
+  } as unknown as Buffer;
+}

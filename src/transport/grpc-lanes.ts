@@ -1,0 +1,176 @@
+import type { Socket } from 'node:net';
+import type { Readable, Writable } from 'node:stream';
+import { Metadata } from '@grpc/grpc-js';
+import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { CODES } from '../channel/control.js';
+import type { Frame } from '../channel/frame.js';
+import { admit, tokensMatch } from '../channel/identity.js';
+import type { Hello, Refusal } from '../channel/identity.js';
+import type { Direction } from '../channel/lanes.js';
+import { systemClock } from '../core/clock.js';
+import { publicError } from '../core/errors.js';
+import { otherRole } from '../core/role.js';
+import { DialFault, MAX_FRAME_BYTES, toDialFault } from './connection.js';
+import type { Connection } from './connection.js';
+import type { Dialler } from './dialler.js';
+import { decodeFrame } from './frame-codec.js';
+import {
+  ANSWER_HEADER,
+  CALL_HEADER,
+  answerIn,
+  callIn,
+  explain,
+  fromWire,
+  refusalIn,
+  refusing,
+  toWire,
+} from './greeting.js';
+import { METHODS } from './methods.js';
+import type { CallRequest, CallResponse } from './methods.js';
+import type { Server } from './server.js';
+import type { Lane, SessionDriver } from './session-driver.js';
+import type { LinkSettings } from './settings.js';
+
+type FrameStream = Pick<Readable, 'on'> & Pick<Writable, 'write' | 'end' | 'writableEnded' | 'writableNeedDrain'>;
+
+/** Supplies a session with lanes: gRPC streams that we dial, and those that we accept. */
+export class GrpcLanes {
+  /** Who last answered at the address that we dial. */
+  private dialledIdentifier?: string;
+
+  constructor(
+    private readonly settings: LinkSettings,
+    private readonly hello: Hello,
+    private readonly driver: SessionDriver,
+    private readonly onRefused: (refusal: Refusal) => void,
+  ) {}
+
+  serve(server: Server): void {
+    const limit = { maxMessageBytes: MAX_FRAME_BYTES };
+    server.serveStream(METHODS.push, limit, (call) => this.accept(server, call, 'in'));
+    server.serveStream(METHODS.pull, limit, (call) => this.accept(server, call, 'out'));
+  }
+
+  /** A dialler keeps a lane each way, so the link works whenever either party can reach the other. */
+  dial(dialler: Dialler): void {
+    for (const direction of ['out', 'in'] as const) {
+      void dialler.keepTrying((connection) => this.runDialledLane(connection, direction));
+    }
+  }
+
+  /** Answers a CONNECT that has a hello. Only a restart of the peer changes anything. */
+  answer(request: CallRequest | undefined, log: (why: string) => void): CallResponse {
+    const refusal = this.judge(request);
+    const why = refusal && explain(refusal, this.hello.role);
+    if (why) log(why);
+    return refusal ? refusing(refusal) : { code: CODES.OK, hello: toWire(this.hello) };
+  }
+
+  private judge(request: CallRequest | undefined): Refusal | undefined {
+    if (!request || !tokensMatch(this.settings.token, request.token)) return 'WRONG_TOKEN';
+    const caller = fromWire(request.hello);
+    if (!caller) return 'NO_COMMON_VERSION';
+    const refusal = this.judgeParty(caller);
+    const isForAnother = request.peerIdentifier && request.peerIdentifier !== this.hello.identifier;
+    return isForAnother ? 'OTHER_INSTANCE' : refusal;
+  }
+
+  private judgeParty(party: Hello): Refusal | undefined {
+    const { settledPeer, isOver } = this.driver;
+    const admission = admit(this.hello, settledPeer, party);
+    if (admission === 'SAME_ROLE' || admission === 'NO_COMMON_VERSION') return admission;
+    if (isOver && party.identifier !== settledPeer?.identifier) return 'TRY_AGAIN';
+    if (admission !== 'RESTARTED') return admission === 'ADMIT' ? undefined : admission;
+    this.reportRestart();
+    return 'TRY_AGAIN';
+  }
+
+  private reportRestart(): void {
+    this.driver.fail(publicError('PEER_LOST', `Lost the ${otherRole(this.hello.role)}: it has been restarted.`));
+  }
+
+  private accept(server: Server, call: ServerDuplexStream<Frame | Buffer, Frame | Buffer>, direction: Direction): void {
+    const caller = call.getPeer();
+    const request = callIn(call.metadata);
+    const answer = this.answer(request, (why) => server.logRefusal(caller, why));
+    const metadata = new Metadata();
+    metadata.set(ANSWER_HEADER, METHODS.call.responseSerialize(answer));
+    call.sendMetadata(metadata);
+    const peer = fromWire(request?.hello);
+    const socket = answer.code === CODES.OK ? server.trust(caller) : undefined;
+    if (!peer || !socket) return void call.end();
+
+    const close = this.attach(call, socket, { direction, origin: 'accepted' }, peer);
+    socket.once('close', close);
+    // Once we have ended the stream, the caller hangs up when it has read everything; hanging up first could lose that.
+    const closeUnlessEnded = (): void => void (call.writableEnded || close());
+    call.on('cancelled', closeUnlessEnded).on('end', () => call.end());
+  }
+
+  /** Resolves when the lane has closed. */
+  private runDialledLane(connection: Connection, direction: Direction): Promise<boolean> {
+    const { token, heartbeatTimeoutsMs } = this.settings;
+    const peerIdentifier = this.driver.settledPeer?.identifier;
+    const request = {
+      type: 'CONNECT',
+      token,
+      identifier: this.hello.identifier,
+      peerIdentifier,
+      hello: toWire(this.hello),
+    };
+    const method = direction === 'out' ? METHODS.push : METHODS.pull;
+    const stream = connection.stream(method, { [CALL_HEADER]: METHODS.call.requestSerialize(request) });
+    return new Promise((resolve, reject) => {
+      const cancelTimeout = systemClock.after(heartbeatTimeoutsMs.fedbridge / 4, () => connection.destroy());
+      let close: (() => void) | undefined;
+      stream.once('metadata', (metadata: Metadata) => {
+        cancelTimeout();
+        const peer = this.peerIn(answerIn(metadata));
+        if (!peer) return reject(new DialFault('it is not ready for this party'));
+        close = this.attach(stream, connection.socket, { direction, origin: 'dialled' }, peer);
+      });
+      stream.once('status', (status: object) => {
+        cancelTimeout();
+        if (!close) return reject(toDialFault(status));
+        // Frames that came before the status are still on their way to us.
+        setImmediate(() => {
+          close?.();
+          resolve(false);
+        });
+      });
+    });
+  }
+
+  private peerIn(answer: CallResponse | undefined): Hello | undefined {
+    const peer = fromWire(answer?.hello);
+    const refusal = (answer && refusalIn(answer)) ?? (peer && this.judgeParty(peer));
+    const { settledPeer, laneCount, isOver } = this.driver;
+    const hasLeftItsAddress = refusal === 'OTHER_INSTANCE' && this.dialledIdentifier === settledPeer?.identifier;
+    if (hasLeftItsAddress && laneCount === 0 && !isOver) this.reportRestart();
+    if (refusal) return void this.onRefused(refusal);
+    this.dialledIdentifier = peer?.identifier ?? this.dialledIdentifier;
+    return peer;
+  }
+
+  /** Returns what to call when the stream has closed. */
+  private attach(
+    stream: FrameStream,
+    socket: Socket,
+    place: Pick<Lane, 'direction' | 'origin'>,
+    peer: Hello,
+  ): () => void {
+    const lane: Lane = {
+      ...place,
+      canWrite: () => !stream.writableNeedDrain && !stream.writableEnded,
+      bytesRead: () => socket.bytesRead,
+      write: (frame) => void (stream.writableEnded || stream.write(frame)),
+      end: () => void stream.end(),
+      destroy: () => void socket.destroy(),
+    };
+    const events = this.driver.attach(lane, peer);
+    stream.on('data', (bytes: Buffer) => events.onFrame(() => decodeFrame(bytes)));
+    stream.on('drain', () => events.onWritable());
+    stream.on('error', () => {});
+    return () => events.onClosed();
+  }
+}

@@ -1,0 +1,163 @@
+import { once } from 'node:events';
+import type { ClientDuplexStream, Metadata } from '@grpc/grpc-js';
+import { CHUNK_BYTES } from '../channel/frame.js';
+import { tokensMatch } from '../channel/identity.js';
+import type { Refusal } from '../channel/identity.js';
+import type { Protocol } from '../channel/link.js';
+import { formatAddress } from '../core/address.js';
+import { pause, systemClock } from '../core/clock.js';
+import { deferred } from '../core/deferred.js';
+import { FedbridgeError, hasCode } from '../core/errors.js';
+import { formatDuration } from '../core/text.js';
+import { DialFault } from './connection.js';
+import type { Connection } from './connection.js';
+import { Dialler } from './dialler.js';
+import { CALL_HEADER, answerIn, explain, fromWire, refusalIn, refusing } from './greeting.js';
+import { METHODS } from './methods.js';
+import { serveProbes } from './probe.js';
+import { Server } from './server.js';
+import type { LinkSettings } from './settings.js';
+
+const ROUND_TRIPS = 9;
+const CALL_TIMEOUT_MS = 5000;
+const MEASURE_FOR_MS = 500;
+const MAX_BURST_BYTES = 2 ** 26;
+const MAX_MEASURE_MS = 30_000;
+/** How long to stay so that a ping on the other side can finish too. */
+const LINGER_MS = 3000;
+const PING_IDENTIFIER = 'ping';
+
+export interface Measurement {
+  protocol: Protocol;
+  encrypted: boolean;
+  roundTripMs: number;
+  /** Towards the peer. Fedlearner offers no way to measure it that leaves its job alone. */
+  bytesPerSecond?: number;
+}
+
+/** Measures the link without disturbing a job. A party that only listens answers one ping, and has no figures. */
+export async function ping(settings: LinkSettings): Promise<Measurement | undefined> {
+  const stop = new AbortController();
+  const probed = deferred();
+  const server = await answerPings(settings, probed.resolve);
+  const stay = (ms: number): Promise<boolean> =>
+    Promise.race([probed.promise.then(() => true), pause(ms, stop.signal).then(() => false)]);
+  try {
+    if (!settings.route) {
+      if (await stay(settings.startTimeoutMs)) return undefined;
+      throw timedOut(settings, 'No ping came');
+    }
+    const { measurement, isPeerPinging } = await measure(settings, settings.route, stop);
+    if (server && isPeerPinging) await stay(LINGER_MS);
+    return measurement;
+  } catch (caught) {
+    if (server && hasCode(caught, 'REFUSED')) await stay(LINGER_MS / 2);
+    throw caught;
+  } finally {
+    stop.abort();
+    await server?.close();
+  }
+}
+
+function timedOut({ startTimeoutMs }: LinkSettings, what: string): FedbridgeError {
+  return new FedbridgeError('START_TIMEOUT', `${what}. Waited ${formatDuration(startTimeoutMs)} (--start-timeout).`);
+}
+
+async function answerPings(settings: LinkSettings, onProbed: () => void): Promise<Server | undefined> {
+  if (!settings.listen) return undefined;
+  const server = new Server(settings.tls, settings.logger);
+  // A job that dials in the meantime is asked to come back.
+  server.serveUnary(METHODS.call, ({ request }) =>
+    refusing(tokensMatch(settings.token, request.token) ? 'TRY_AGAIN' : 'WRONG_TOKEN'),
+  );
+  serveProbes(server, settings, { identifier: PING_IDENTIFIER, onProbed });
+  try {
+    await server.listen(settings.listen);
+    return server;
+  } catch (caught) {
+    await server.close();
+    // This party's own job may hold the port, and then answers the other side's ping itself.
+    if (settings.route && hasCode(caught, 'IN_USE')) return undefined;
+    throw caught;
+  }
+}
+
+interface Findings {
+  measurement: Measurement;
+  isPeerPinging: boolean;
+}
+
+async function measure(
+  settings: LinkSettings,
+  route: NonNullable<LinkSettings['route']>,
+  stop: AbortController,
+): Promise<Findings> {
+  const outcome = deferred<Findings>();
+  const where = formatAddress(route.address);
+  let fault = 'it timed out: a firewall may be dropping the packets';
+  const giveUp = (): void => outcome.reject(timedOut(settings, `Cannot reach ${where}: ${fault}`));
+  let cancel = systemClock.after(settings.startTimeoutMs, giveUp);
+  const dialler = new Dialler(route, settings.tls, stop.signal, ({ message, isFinal }) => {
+    if (isFinal) outcome.reject(new FedbridgeError('REFUSED', `Cannot pair with ${where}: ${message}.`));
+    else if (message !== fault) settings.logger.info(`No link to ${where} yet: ${message}.`);
+    fault = message;
+  });
+  void dialler.keepTrying(async (connection) => {
+    const roundTripMs = await timeCalls(settings, connection);
+    cancel();
+    cancel = systemClock.after(MAX_MEASURE_MS, giveUp);
+    outcome.resolve(await probe(settings, connection, roundTripMs));
+    return true;
+  });
+  return outcome.promise.finally(() => cancel());
+}
+
+const refused = (refusal: Refusal, { role }: LinkSettings): DialFault =>
+  new DialFault(explain(refusal, role) ?? refusal, true);
+
+/** A call without an identifier is turned down in both protocols before anything is remembered. */
+async function timeCalls(settings: LinkSettings, connection: Connection): Promise<number> {
+  const timesMs: number[] = [];
+  while (timesMs.length < ROUND_TRIPS) {
+    const sinceMs = systemClock.nowMs();
+    const answer = await connection.call(METHODS.call, { type: 'HEARTBEAT', token: settings.token }, CALL_TIMEOUT_MS);
+    if (refusalIn(answer) === 'WRONG_TOKEN') throw refused('WRONG_TOKEN', settings);
+    timesMs.push(systemClock.nowMs() - sinceMs);
+  }
+  return timesMs.sort((a, b) => a - b)[ROUND_TRIPS >> 1];
+}
+
+async function probe(settings: LinkSettings, connection: Connection, roundTripMs: number): Promise<Findings> {
+  const basics = { encrypted: settings.tls !== undefined, roundTripMs };
+  const header = METHODS.call.requestSerialize({ type: 'HEARTBEAT', token: settings.token });
+  const stream = connection.stream(METHODS.probe, { [CALL_HEADER]: header });
+  const answered = once(stream, 'metadata').then(([metadata]) => fromWire(answerIn(metadata as Metadata)?.hello));
+  const peer = await answered.catch((error: Error) => {
+    if (!/UNIMPLEMENTED/.test(error.message)) throw error;
+  });
+  if (!peer) return { measurement: { ...basics, protocol: 'fedlearner' }, isPeerPinging: false };
+  if (peer.role === settings.role) throw refused('SAME_ROLE', settings);
+  const bytesPerSecond = await bandwidth(stream, roundTripMs);
+  return {
+    measurement: { ...basics, protocol: 'fedbridge', bytesPerSecond },
+    isPeerPinging: peer.identifier === PING_IDENTIFIER,
+  };
+}
+
+/** Sends ever larger bursts until one lasts long enough to say something about the path. */
+async function bandwidth(
+  stream: ClientDuplexStream<{ content?: Buffer }, unknown>,
+  roundTripMs: number,
+): Promise<number> {
+  const replies = stream[Symbol.asyncIterator]();
+  const ballast = Buffer.alloc(CHUNK_BYTES);
+  for (let burstBytes = 2 ** 16; ; burstBytes *= 4) {
+    const sinceMs = systemClock.nowMs();
+    const count = Math.ceil(burstBytes / CHUNK_BYTES);
+    for (let i = 0; i < count; i++) stream.write({ content: ballast.subarray(0, burstBytes) });
+    for (let i = 0; i < count; i++) if ((await replies.next()).done) throw new DialFault('it hung up');
+    const elapsedMs = systemClock.nowMs() - sinceMs;
+    const sendingMs = Math.max(elapsedMs - roundTripMs, elapsedMs / 10);
+    if (sendingMs >= MEASURE_FOR_MS || burstBytes >= MAX_BURST_BYTES) return (burstBytes / sendingMs) * 1000;
+  }
+}

@@ -1,0 +1,29 @@
+// The method that `fedbridge ping` measures with. Every party answers it, whatever else it is doing.
+import { Metadata } from '@grpc/grpc-js';
+import { tokensMatch } from '../channel/identity.js';
+import { MAX_FRAME_BYTES } from './connection.js';
+import { ANSWER_HEADER, callIn, helloOf, refusing, toWire } from './greeting.js';
+import { METHODS } from './methods.js';
+import type { Server } from './server.js';
+import type { LinkSettings } from './settings.js';
+
+export interface ProbeOptions {
+  /** Stands in the answer's hello. */
+  identifier?: string;
+  onProbed?(): void;
+}
+
+export function serveProbes(server: Server, settings: LinkSettings, options: ProbeOptions = {}): void {
+  const hello = toWire({ ...helloOf(settings, options.identifier ?? 'job'), runKey: '', expectedRunKey: '' });
+  server.serveStream(METHODS.probe, { maxMessageBytes: MAX_FRAME_BYTES }, (call) => {
+    const isWelcome = tokensMatch(settings.token, callIn(call.metadata)?.token ?? '');
+    const metadata = new Metadata();
+    metadata.set(ANSWER_HEADER, METHODS.call.responseSerialize(isWelcome ? { hello } : refusing('WRONG_TOKEN')));
+    call.sendMetadata(metadata);
+    if (!isWelcome) return void call.end();
+    server.trust(call.getPeer())?.once('close', () => options.onProbed?.());
+    call.on('data', () => call.write({}) || call.pause());
+    call.on('drain', () => call.resume());
+    call.on('end', () => call.end());
+  });
+}
