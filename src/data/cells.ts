@@ -26,10 +26,13 @@ export function fold(text: string): string {
   return text.normalize('NFKC').toLowerCase().replace(/[‘’]/g, "'").replace(/[–—]/g, '-').replace(/\s+/g, ' ').trim();
 }
 
-/** A category's identity. `3.0` is `3`, since a gap makes many tools write whole numbers so; `03` is not. */
+/**
+ * A category's identity. A full stop after a word does not count. `3.0` is `3`, since a gap makes many tools write
+ * whole numbers so; `03` is not.
+ */
 export function categoryKey(text: string): string {
   const decimal = /^(-?\d+)[.,](\d+)$/.exec(text);
-  if (!decimal) return fold(text);
+  if (!decimal) return text.endsWith('.') ? fold(text).replace(/(?<=\p{L})\.$/u, '') : fold(text);
   return /^00?$/.test(decimal[2]) ? decimal[1] : `${decimal[1]}.${decimal[2]}`;
 }
 

@@ -8,10 +8,11 @@ import { inRange, parseNumber, parsePlainNumber, splitUnit, stored } from './num
 import type { Batch, Scalar } from './source.js';
 import { looksNumeric, Misfit, type Reading } from './survey.js';
 import type { CategoryColumn, Column, NumberColumn } from './table.js';
+import { TextIndex } from './text-index.js';
 
 /** More room than this is taken only as rows arrive, since an estimate can be far off. */
 const MAX_RESERVED_VALUES = 2 ** 28;
-const MAX_SPELLINGS = 2 ** 16;
+const MAX_SPELLINGS = 2 ** 12;
 
 export interface ColumnBuilder {
   add(batch: Batch): void;
@@ -120,8 +121,7 @@ class NumberBuilder implements ColumnBuilder {
 class CategoryBuilder implements ColumnBuilder {
   private codes: Int32Array;
   private length = 0;
-  private readonly keys = [''];
-  private readonly codesByKey = new Map<string, number>();
+  private readonly keys = new TextIndex();
   /** A short cut from a cell as it is written. */
   private readonly codeOfCell = new Map<Scalar, number>();
   private readonly isNumeric = [false];
@@ -134,6 +134,7 @@ class CategoryBuilder implements ColumnBuilder {
     rowRoom: number,
   ) {
     this.codes = new Int32Array(rowRoom * reading.width);
+    this.keys.numberOf('');
   }
 
   add(batch: Batch): void {
@@ -156,12 +157,9 @@ class CategoryBuilder implements ColumnBuilder {
   }
 
   private codeOfKey(key: string, text: string, place: number): number {
-    const known = this.codesByKey.get(key);
-    if (known !== undefined) return known;
-    if (this.keys.length > MAX_CATEGORIES) throw this.tooMany(place);
-    const code = this.keys.push(detached(key)) - 1;
-    this.codesByKey.set(this.keys[code], code);
-    this.isNumeric.push(this.isInDoubt && looksNumeric(text));
+    const code = this.keys.numberOf(key);
+    if (code > MAX_CATEGORIES) throw this.tooMany(place);
+    if (code === this.isNumeric.length) this.isNumeric.push(this.isInDoubt && looksNumeric(text));
     return code;
   }
 
@@ -178,6 +176,6 @@ class CategoryBuilder implements ColumnBuilder {
 
   finish(): CategoryColumn {
     if (this.isInDoubt && this.numericLead >= 0) throw new Misfit(this.origin, 1, this.reading.name);
-    return { codes: this.codes.subarray(0, this.length), keys: this.keys };
+    return { codes: this.codes.subarray(0, this.length), keys: this.keys.texts };
   }
 }

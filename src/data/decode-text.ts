@@ -35,7 +35,7 @@ export class TextFile {
       const bytes = held.length > 0 ? Buffer.concat([held, chunk]) : chunk;
       const end = lastCharacterStart(bytes);
       held = bytes.subarray(end);
-      yield this.decode(bytes.subarray(0, end)) ?? (await this.refuseMixed(offset + firstBadByte(bytes)));
+      yield this.decode(bytes.subarray(0, end)) ?? (await this.refuseMixed(offset + firstOddByte(bytes)));
       offset += end;
     }
     yield this.decode(held) ?? (await this.refuseMixed(offset));
@@ -45,6 +45,7 @@ export class TextFile {
     if (isAscii(bytes)) return bytes.toString('latin1');
     this.encoding ??= isMostlyUtf8(bytes) ? 'UTF-8' : 'Windows-1252';
     if (this.encoding === 'UTF-8') return isUtf8(bytes) ? bytes.toString().replaceAll('\ufeff', '') : undefined;
+    if (isUtf8(bytes)) return undefined;
     return bytes.toString('latin1').replace(/[\x80-\x9f]/g, (code) => WINDOWS_1252[code.charCodeAt(0) - 0x80]);
   }
 
@@ -54,7 +55,9 @@ export class TextFile {
       for (const byte of chunk.subarray(0, offset)) if (byte === 0x0a) line++;
       if ((offset -= chunk.length) <= 0) break;
     }
-    throw dataError(`${this.file.path}, line ${line}: this is not UTF-8, unlike other lines. Save the file as UTF-8.`);
+    throw dataError(
+      `${this.file.path}, line ${line}: the file mixes UTF-8 with another encoding. Save it all as UTF-8.`,
+    );
   }
 }
 
@@ -85,6 +88,8 @@ function isMostlyUtf8(bytes: Buffer): boolean {
   return characters.filter((character) => character === '\ufffd').length * 2 <= characters.length;
 }
 
-function firstBadByte(bytes: Buffer): number {
-  return Buffer.byteLength(bytes.toString().split('\ufffd', 1)[0]);
+/** The first byte that is not UTF-8, or failing that the first that is not ASCII. */
+function firstOddByte(bytes: Buffer): number {
+  const text = bytes.toString();
+  return Buffer.byteLength(text.split(text.includes('\ufffd') ? '\ufffd' : /\P{ASCII}/u, 1)[0]);
 }

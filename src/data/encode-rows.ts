@@ -9,8 +9,8 @@ import type { Column, NumberColumn, Table } from './table.js';
 
 /** Filling this many entries at a time keeps the rows being written in the cache. */
 const TILE_ENTRIES = 2 ** 16;
-/** Standardised values are left as they are up to here, and grow only with their logarithm beyond. */
-const TAIL_START = 3;
+/** Beyond this a standardised value grows only with its logarithm, so that one wild cell cannot swamp a batch. */
+const TAIL_START = 6;
 
 const ARRAYS = { float32: Float32Array, float64: Float64Array, int32: Int32Array, int64: BigInt64Array };
 

@@ -26,6 +26,11 @@ export class FieldStats {
     return this.maxCategories !== undefined;
   }
 
+  get varies(): boolean {
+    if (this.isCategory) return this.counts?.size !== 1;
+    return this.moments.varies || (this.gapCount > 0 && this.moments.count > 0);
+  }
+
   add(column: Column, rows: Int32Array): void {
     const { width } = this.schema;
     const { element } = this.field;

@@ -1,16 +1,16 @@
 import { formatCount, quoted } from '../core/text.js';
-import { detached, hashText, textOf } from './cells.js';
+import { detached, textOf } from './cells.js';
 import { dataError, locate } from './faults.js';
 import type { Cell, RowSource } from './source.js';
 import type { ReadOptions } from './table.js';
+import { TextIndex } from './text-index.js';
 
 /** Collects the ids, and applies the rule for repeated and empty ones. */
 export class IdCollector {
-  readonly ids: string[] = [];
   skippedCount = 0;
-  /** Open addressing over `ids`, each slot a row plus 1. A Map of a million ids is larger, and stalls as it grows. */
-  private slots = new Int32Array(1024);
-  private hashes = new Int32Array(512);
+  private readonly index = new TextIndex();
+  /** When every row is kept, the ids bypass the index. */
+  readonly ids = this.index.texts;
 
   constructor(
     private readonly source: RowSource,
@@ -22,16 +22,16 @@ export class IdCollector {
   /** Whether the row is kept. */
   add(cell: Cell, place: number): boolean {
     const id = this.idOf(cell, place);
-    if (this.duplicates !== 'keep') {
-      const earlierRow = id === '' ? undefined : this.findOrInsert(id);
-      if (id === '' || earlierRow !== undefined) {
-        if (this.duplicates === 'refuse') throw this.refusal(id, place, earlierRow);
-        this.skippedCount++;
-        return false;
-      }
+    if (this.duplicates === 'keep') {
+      this.ids.push(detached(id));
+      return true;
     }
-    this.ids.push(detached(id));
-    return true;
+    const row = this.ids.length;
+    const firstRow = id === '' ? undefined : this.index.numberOf(id);
+    if (firstRow === row) return true;
+    if (this.duplicates === 'refuse') throw this.refusal(id, place, firstRow);
+    this.skippedCount++;
+    return false;
   }
 
   private idOf(cell: Cell, place: number): string {
@@ -42,34 +42,6 @@ export class IdCollector {
     // The example id check hashes the very bytes of a TFRecord's ids.
     if (this.source.format === 'tfrecord') return String(cell ?? '');
     return Number.isNaN(cell) ? '' : textOf(cell).normalize();
-  }
-
-  private findOrInsert(id: string): number | undefined {
-    const { ids } = this;
-    if (ids.length === this.hashes.length) this.grow();
-    const hash = hashText(id, 0) | 0;
-    const mask = this.slots.length - 1;
-    let slot = hash & mask;
-    for (; this.slots[slot] !== 0; slot = (slot + 1) & mask) {
-      const row = this.slots[slot] - 1;
-      if (this.hashes[row] === hash && ids[row] === id) return row;
-    }
-    this.slots[slot] = ids.length + 1;
-    this.hashes[ids.length] = hash;
-    return undefined;
-  }
-
-  private grow(): void {
-    const { hashes } = this;
-    this.hashes = new Int32Array(hashes.length * 2);
-    this.hashes.set(hashes);
-    this.slots = new Int32Array(this.hashes.length * 2);
-    const mask = this.slots.length - 1;
-    for (let row = 0; row < hashes.length; row++) {
-      let slot = hashes[row] & mask;
-      while (this.slots[slot] !== 0) slot = (slot + 1) & mask;
-      this.slots[slot] = row + 1;
-    }
   }
 
   private refusal(id: string, place: number, earlierRow: number | undefined): Error {

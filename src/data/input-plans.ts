@@ -38,9 +38,12 @@ export function builtInPlan(schema: Schema, mode: Mode): Plan {
   if (mode === 'none') refuseCategories(columns);
   const fields = fieldsOf(columns, ({ kind }) => (kind === 'category' ? MAX_VOCABULARY : undefined));
   const inputs = (): InputEncoding[] => {
-    const encodings = fields.flatMap((stats) => (mode === 'none' ? raw(stats) : builtInEncodings(stats)));
-    const embedded = encodings.filter((encoding) => 'tableRows' in encoding);
-    const dense = encodings.filter((encoding) => !('tableRows' in encoding));
+    // A field that never varies teaches nothing, and its untrained weights would add noise if it varied later.
+    const used = fields.some(({ varies }) => varies) ? fields.filter(({ varies }) => varies) : fields;
+    const encodings = mode === 'none' ? fields.map((stats) => raw(stats)) : used.flatMap(builtInEncodings);
+    const isEmbedded = ({ method }: Encoding): boolean => method === 'lookup' || method === 'hash';
+    const embedded = encodings.filter(isEmbedded);
+    const dense = encodings.filter((encoding) => !isEmbedded(encoding));
     const both: InputEncoding[] = [
       { name: 'features', dtype: 'float32', rowShape: [widthOf(dense)], encodings: dense },
       { name: 'categories', dtype: 'int64', rowShape: [embedded.length], encodings: embedded },
@@ -127,11 +130,12 @@ class ModelInput {
     const { fields } = this;
     if (this.mode === 'none') return [fields.map((stats, i) => raw(stats, this.tableRowsAt(i)))];
     if (isIntegerType(this.dtype)) return [fields.map((stats, i) => integerEncoding(stats, this.tableRowsAt(i)))];
-    return (['one-hot', 'ordinal'] as const).map((method) =>
-      fields.map((stats) =>
-        stats.isCategory ? { ...stats.field, method, vocabulary: wholeVocabulary(stats) } : scaled(stats),
-      ),
-    );
+    const withCategories = (method: 'one-hot' | 'ordinal', keepsGaps: boolean): Encoding[] =>
+      fields.map((stats) => {
+        if (!stats.isCategory) return scaled(stats);
+        return { ...stats.field, method, vocabulary: wholeVocabulary(stats).filter((key) => keepsGaps || key !== '') };
+      });
+    return [withCategories('one-hot', true), withCategories('ordinal', true), withCategories('one-hot', false)];
   }
 }
 

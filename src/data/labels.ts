@@ -1,11 +1,12 @@
 import { quoted } from '../core/text.js';
-import { detached, fold, isGap, textOf } from './cells.js';
+import { fold, isGap, textOf } from './cells.js';
 import { dataError, locate, type Origin } from './faults.js';
 import { withRoom } from './growing.js';
-import { inRange, parseNumber, stored } from './numbers.js';
+import { inRange, parseNumber, splitUnit, stored } from './numbers.js';
 import type { Batch } from './source.js';
 import { Misfit, type Reading } from './survey.js';
 import type { Labels } from './table.js';
+import { TextIndex } from './text-index.js';
 
 const TRUTHS = new Map([
   ...['true', 't', 'yes', 'y', '1', '1.0', '1,0'].map((word) => [word, 1] as const),
@@ -20,8 +21,8 @@ export function labelKey(text: string, value: number): string {
 export class LabelBuilder {
   private codes = new Int32Array(0);
   private rowCount = 0;
-  private readonly codeOfText = new Map<string, number>();
-  private readonly texts: string[] = [];
+  private readonly index = new TextIndex();
+  private readonly texts = this.index.texts;
   private readonly numbers: number[] = [];
   private readonly gapCodes: number[] = [];
 
@@ -39,22 +40,24 @@ export class LabelBuilder {
         throw dataError(`${where}: the label is a list of ${cell.length} values. Give each row one label.`);
       }
       const text = textOf(cell);
-      this.codes[this.rowCount++] = this.codeOfText.get(text) ?? this.define(detached(text), cell, places[i]);
+      const code = this.index.numberOf(text);
+      if (code === this.numbers.length) {
+        this.numbers.push(stored(typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i])));
+        if (isGap(text)) this.gapCodes.push(code);
+      }
+      this.codes[this.rowCount++] = code;
     });
   }
 
-  private define(text: string, cell: unknown, place: number): number {
-    const { name, decimalMark = '.', isMarkUnknown } = this.reading;
-    const value = typeof cell === 'number' ? inRange(cell) : parseNumber(text, decimalMark);
-    const isInDoubt = Number.isNaN(value)
-      ? !Number.isNaN(parseNumber(text, decimalMark === '.' ? ',' : '.'))
-      : isMarkUnknown && text.includes(',');
-    if (isInDoubt && this.reading.isGuess) throw new Misfit(this.origin, place, name);
-    const code = this.texts.push(text) - 1;
-    this.numbers.push(stored(value));
-    this.codeOfText.set(text, code);
-    if (isGap(text)) this.gapCodes.push(code);
-    return code;
+  private numberIn(text: string, place: number): number {
+    const { name, decimalMark = '.', isMarkUnknown, isGuess } = this.reading;
+    const amount = /[\p{Sc}%]/u.test(text) ? splitUnit(text).amount : text;
+    const value = parseNumber(amount, decimalMark);
+    const mayNeedOtherMark = Number.isNaN(value)
+      ? !Number.isNaN(parseNumber(amount, decimalMark === '.' ? ',' : '.'))
+      : isMarkUnknown && amount.includes(',');
+    if (isGuess && mayNeedOtherMark) throw new Misfit(this.origin, place, name);
+    return value;
   }
 
   finish(): Labels {
@@ -65,7 +68,7 @@ export class LabelBuilder {
 
   /** `-` is a class beside `+`, and so is `none` beside words such as `mild` and `severe`. */
   private isClassNamedLikeGap(text: string): boolean {
-    if (text === '-') return this.codeOfText.has('+');
+    if (text === '-') return this.texts.includes('+');
     const isWord = (other: string, code: number): boolean =>
       Number.isNaN(this.numbers[code]) && !isGap(other) && !TRUTHS.has(fold(other));
     return fold(text) === 'none' && this.texts.some(isWord);

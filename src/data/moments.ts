@@ -10,6 +10,10 @@ export class Moments {
     this.squaredDeviations += deviation * (value - this.mean);
   }
 
+  get varies(): boolean {
+    return this.squaredDeviations > 0;
+  }
+
   /** The standard deviation, or 1 if the values do not vary. */
   get scale(): number {
     return Math.sqrt(this.squaredDeviations / this.count) || 1;

@@ -56,7 +56,7 @@ class Rivals {
   /** For each way, the first cell that only it can read, and how many there are. */
   readonly proofs: (Example | undefined)[] = [undefined, undefined];
   readonly proofCounts = [0, 0];
-  /** A cell that they read differently. */
+  /** A cell that they read differently; one with a comma if there is any, since that has no default reading. */
   disputed?: Example;
 
   add(first: number, second: number, text: string, place: number): void {
@@ -69,7 +69,9 @@ class Rivals {
       const way = Number(Number.isNaN(first));
       this.proofs[way] ??= { text: detached(text), place };
       this.proofCounts[way]++;
-    } else if (first !== second) this.disputed ??= { text: detached(text), place };
+    } else if (first !== second && (!this.disputed || (text.includes(',') && !this.disputed.text.includes(',')))) {
+      this.disputed = { text: detached(text), place };
+    }
   }
 
   /** The way that more cells prove. */
