@@ -1,0 +1,63 @@
+import fs from 'node:fs';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { readTable } from '../../src/data/read-table.js';
+import { digestRows } from '../../src/data/table.js';
+import { fixture } from '../support/scratch.js';
+import { expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
+
+// The files hold made-up rows, written by pyarrow; people.csv is the same table as pandas saves it.
+const readFixture = (name, options) => readTable(fixture('data', name), options);
+const bytesOf = (name) => fs.readFileSync(fixture('data', name));
+
+test.each(['none', 'snappy', 'gzip', 'zstd', 'brotli', 'lz4'])(
+  'compression %s reads as the CSV does',
+  async (codec) => {
+    const parquet = await readFixture(`people-${codec}.parquet`, { labelColumn: 'label' });
+    const csv = await readFixture('people.csv', { labelColumn: 'label' });
+    expect(parquet.ids[0]).toBe('9007199254740993');
+    expect(parquet.schema).toEqual(csv.schema);
+    expect(digestRows(parquet)).toBe(digestRows(csv));
+    expect(featureDigest(parquet)).toBe(featureDigest(csv));
+  },
+);
+
+test('a long row group is read through a worker, in order', async () => {
+  const table = await readFixture('long.parquet', { idOptional: true });
+  expect(valuesOf(table, 'step').join()).toBe(
+    range(140_000)
+      .map((i) => Math.floor(i / 1000))
+      .join(),
+  );
+  expect(valuesOf(table, 'parity').slice(-2)).toEqual(['even', 'odd']);
+});
+
+test('lists are vectors, and must be of one length', async () => {
+  expect(valuesOf(await readFixture('nested.parquet', { columns: ['pixels'] }), 'pixels')).toEqual([
+    1,
+    2,
+    NaN,
+    NaN,
+    5,
+    NaN,
+  ]);
+  await expect(readFixture('nested.parquet', { columns: ['ragged'] })).rejects.toEqual(
+    refusal(/row 2, column "ragged": it has 2 values, where other rows have 1/),
+  );
+  await expect(readFixture('nested.parquet')).rejects.toEqual(refusal(/"place" holds structs.*--exclude/));
+});
+
+test('a damaged file is refused, also in the worker', async () => {
+  await expect(read(bytesOf('people-none.parquet').subarray(0, 900))).rejects.toEqual(refusal(/as Parquet/));
+  await expect(read(bytesOf('long.parquet').fill(0xff, 4, 60), { idOptional: true })).rejects.toEqual(
+    refusal(/as Parquet/),
+  );
+});
+
+test('any changed byte is read or refused', async () => {
+  const whole = bytesOf('people-snappy.parquet');
+  const property = fc.asyncProperty(fc.nat(whole.length - 1), fc.nat(255), (at, byte) =>
+    expectReadOrRefused(read(Buffer.from(whole).fill(byte, at, at + 1))),
+  );
+  await fc.assert(property, { seed: 1, numRuns: 100 });
+});
