@@ -23,18 +23,21 @@ interface Parsed {
   meta: { cursor: number };
 }
 
+const QUOTE = 0x22;
+/** Bounds the stack that the pattern for idle quotes needs. */
+const MAX_UNQUOTED_CHARS = 2 ** 19;
+
 const require = createRequire(import.meta.url);
 
 /** Splits text that starts at the start of a row. Unless it `isLast`, its final row is left in `rest`. */
 export function splitRows(chunk: string, dialect: Dialect, firstLine: number, isLast: boolean): SplitText {
-  const hasQuotes = chunk.includes('"');
-  let text = hasQuotes ? withoutSpaceBeforeQuotes(chunk, dialect) : chunk;
+  let text = chunk.includes('"') ? withoutSpaceBeforeQuotes(withoutIdleQuotes(chunk, dialect), dialect) : chunk;
   if (isLast && !text.endsWith(dialect.newline)) text += dialect.newline;
   const { Parser } = require('papaparse') as typeof Papa;
   const { data: rows, errors, meta } = new Parser({ ...dialect, fastMode: false }).parse(text, 0, true) as Parsed;
   const rest = text.slice(meta.cursor);
 
-  const spansLines = hasQuotes && occurrences(text, dialect.newline) > rows.length;
+  const spansLines = text.includes('"') && occurrences(text, dialect.newline) > rows.length;
   const lines = [firstLine];
   for (const [i, row] of rows.entries()) {
     lines.push(lines[i] + 1 + (spansLines ? occurrences(row.join(''), dialect.newline) : 0));
@@ -47,6 +50,19 @@ export function splitRows(chunk: string, dialect: Dialect, firstLine: number, is
 export function isBlankRow(row: readonly string[]): boolean {
   // 0x1a is the end-of-file mark of DOS.
   return row.every((cell) => cell.trim() === '' || cell === '\x1a');
+}
+
+/** Drops the quotes from the leading rows in which they protect nothing, since Papa Parse is far quicker without. */
+function withoutIdleQuotes(text: string, { delimiter, newline }: Dialect): string {
+  if (text.length > MAX_UNQUOTED_CHARS) return text;
+  const bare = `[^"${delimiter}${newline}]*`;
+  const idleCells = new RegExp(`^(?:(?:"${bare}"\\r?|${bare})[${delimiter}${newline}])*`).exec(text)?.[0] ?? '';
+  const end = idleCells.lastIndexOf(newline) + 1;
+  // Over bytes this takes less than half the time of replaceAll.
+  const bytes = Buffer.from(text.slice(0, end));
+  let length = 0;
+  for (let i = 0; i < bytes.length; i++) if (bytes[i] !== QUOTE) bytes[length++] = bytes[i];
+  return bytes.toString('utf8', 0, length) + text.slice(end);
 }
 
 /** Papa Parse takes the quotes of `a, "b"` for text. The pattern passes over each quoted cell, which stays as it is. */

@@ -1,41 +1,31 @@
 import { on } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { asyncBufferFromFile, type FileMetaData, parquetMetadataAsync, parquetSchema } from 'hyparquet';
+import { asyncBufferFromFile, parquetMetadataAsync, parquetSchema } from 'hyparquet';
 import { FedbridgeError, messageOf } from '../core/errors.js';
 import { packagePath } from '../core/package-path.js';
 import { printable } from '../core/text.js';
 import { dataError } from './faults.js';
-import { readSlices, type Slice, type SliceRequest } from './parquet-slices.js';
+import type { Slice, SliceRequest } from './parquet-slices.js';
 import type { WorkerReply } from './parquet-worker.js';
 import type { Batch, Cell, RowSource } from './source.js';
 
-/** Decoding a column chunk cannot be interrupted. One larger than this would hold up the event loop. */
-const MAX_VALUES_ON_THIS_THREAD = 50_000;
-const MAX_BYTES_ON_THIS_THREAD = 2 ** 20;
 /** What pandas calls the row numbers that it saves. */
 const PANDAS_INDEX = /^__index_level_\d+__$/;
 
 export async function openParquet(path: string): Promise<RowSource> {
-  const { metadata, storedNames } = await readMetadata(path);
-  const isLarge = metadata.row_groups.some(({ columns }) =>
-    columns.some(
-      ({ meta_data: chunk }) =>
-        chunk &&
-        (chunk.num_values > MAX_VALUES_ON_THIS_THREAD || chunk.total_uncompressed_size > MAX_BYTES_ON_THIS_THREAD),
-    ),
-  );
+  const { rowCount, storedNames } = await readMetadata(path);
   return {
     path,
     unit: 'row',
     format: 'parquet',
     description: 'Parquet',
     names: storedNames.map((name) => (PANDAS_INDEX.test(name) ? '' : name.trim())),
-    rowEstimate: Math.max(0, Number(metadata.num_rows)),
+    rowEstimate: rowCount,
     async *batches(wantedColumns, maxRows) {
       const request = { path, columns: wantedColumns.map((index) => storedNames[index]), maxRows };
       let place = 1;
       try {
-        for await (const slice of isLarge ? slicesFromWorker(request) : readSlices(request)) {
+        for await (const slice of slicesFromWorker(request)) {
           yield batchOf(slice, wantedColumns, storedNames.length, place);
           place += slice.rowCount;
         }
@@ -46,24 +36,29 @@ export async function openParquet(path: string): Promise<RowSource> {
   };
 }
 
-async function readMetadata(path: string): Promise<{ metadata: FileMetaData; storedNames: string[] }> {
+async function readMetadata(path: string): Promise<{ rowCount: number; storedNames: string[] }> {
   try {
     const metadata = await parquetMetadataAsync(await asyncBufferFromFile(path));
-    return { metadata, storedNames: parquetSchema(metadata).children.map(({ element }) => element.name) };
+    const storedNames = parquetSchema(metadata).children.map(({ element }) => element.name);
+    if (!storedNames.every((name) => typeof name === 'string')) throw new Error('a column has no name');
+    return { rowCount: Math.max(0, Number(metadata.num_rows) || 0), storedNames };
   } catch (caught) {
     throw unreadable(path, caught);
   }
 }
 
+/** Decoding cannot be interrupted, and on a damaged file the library may reject promises that nobody awaits. */
 async function* slicesFromWorker(request: SliceRequest): AsyncIterable<Slice> {
   const worker = new Worker(packagePath('dist/data/parquet-worker.js'), { workerData: request, execArgv: [] });
-  // One slice is asked for ahead, so that the two threads work at once.
+  // While slices are read, a crash ends the loop below. One that comes later no longer matters.
+  worker.on('error', () => {});
   const replies = on(worker, 'message') as AsyncIterable<[WorkerReply]>;
   try {
     worker.postMessage('next');
     for await (const [{ slice, failure }] of replies) {
       if (failure) throw failure.isExplained ? dataError(failure.message) : new Error(failure.message);
       if (!slice) return;
+      // Asked for ahead, so that the two threads work at once.
       worker.postMessage('next');
       yield slice;
     }

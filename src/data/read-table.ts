@@ -10,6 +10,7 @@ import { TableBuilder } from './table-builder.js';
 import { warnOfOddColumns } from './warnings.js';
 
 const GUESS_ROWS = 200;
+const GUESS_CELLS = 100_000;
 const MAX_BUSY_MS = 20;
 
 /** Reads a CSV, Parquet or TFRecord file, which is told from its content. */
@@ -35,7 +36,7 @@ class TableReader {
 
   /** Undefined if the first rows turn out not to show how the file is read. */
   async readByGuess(): Promise<Table | undefined> {
-    const survey = await this.survey(GUESS_ROWS);
+    const survey = await this.survey(Math.min(GUESS_ROWS, Math.ceil(GUESS_CELLS / this.selection.features.length)));
     let readings: Readings;
     try {
       readings = survey.readings(true);

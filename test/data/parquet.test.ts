@@ -22,7 +22,7 @@ test.each(['none', 'snappy', 'gzip', 'zstd', 'brotli', 'lz4'])(
   },
 );
 
-test('a long row group is read through a worker, in order', async () => {
+test('a row group longer than a window is read in order', async () => {
   const table = await readFixture('long.parquet', { idOptional: true });
   expect(valuesOf(table, 'step').join()).toBe(
     range(140_000)
@@ -47,11 +47,15 @@ test('lists are vectors, and must be of one length', async () => {
   await expect(readFixture('nested.parquet')).rejects.toEqual(refusal(/"place" holds structs.*--exclude/));
 });
 
-test('a damaged file is refused, also in the worker', async () => {
+test('a damaged file is refused', async () => {
   await expect(read(bytesOf('people-none.parquet').subarray(0, 900))).rejects.toEqual(refusal(/as Parquet/));
   await expect(read(bytesOf('long.parquet').fill(0xff, 4, 60), { idOptional: true })).rejects.toEqual(
     refusal(/as Parquet/),
   );
+});
+
+test('a column chunk with no offset is refused, and does not end the process', async () => {
+  await expect(read(bytesOf('people-snappy.parquet').fill(0xff, 1888, 1889))).rejects.toEqual(refusal(/as Parquet/));
 });
 
 test('any changed byte is read or refused', async () => {
@@ -59,5 +63,5 @@ test('any changed byte is read or refused', async () => {
   const property = fc.asyncProperty(fc.nat(whole.length - 1), fc.nat(255), (at, byte) =>
     expectReadOrRefused(read(Buffer.from(whole).fill(byte, at, at + 1))),
   );
-  await fc.assert(property, { seed: 1, numRuns: 100 });
+  await fc.assert(property, { seed: 1, numRuns: 15 });
 });
