@@ -1,18 +1,23 @@
 // What exporters do to a model that cannot be undone, and the traces that it leaves in the file.
 import { quoted } from '../core/text.js';
+import { isMergeNode, isUniform } from './export-repairs.js';
 import { isRandom } from './gradient-flow.js';
 import type { Model, OnnxTensor } from './onnx/messages.js';
 import { describeNode, namesOf, usesByValue } from './onnx/nodes.js';
 import { floatsOf } from './onnx/tensors.js';
+import { sameShape } from './shapes.js';
 
 const DYNAMO_ADVICE = 'Export it with optimize=False';
 const TORCHSCRIPT_ADVICE = 'Export it with do_constant_folding=False and keep_initializers_as_inputs=True';
 export const DYNAMIC_BATCH_ADVICE =
   'export it with dynamic_shapes (dynamo) or dynamic_axes (TorchScript) for axis 0, from an example of several rows';
 
-function isUniform(tensor: OnnxTensor): boolean {
-  const values = floatsOf(tensor);
-  return values.length > 1 && values.every((value) => value === values[0]);
+function isTransposeOf(copy: OnnxTensor, original: OnnxTensor): boolean {
+  const [rows, columns] = original.dims;
+  if (copy === original || rows * columns < 4 || !sameShape(copy.dims, [columns, rows]) || isUniform(copy))
+    return false;
+  const values = floatsOf(original);
+  return floatsOf(copy).every((value, at) => value === values[(at % rows) * columns + Math.floor(at / rows)]);
 }
 
 /** Nothing for an empty list; otherwise the sentence about its first few names. */
@@ -22,7 +27,8 @@ function about(names: string[], sentence: (list: string) => string): string[] {
 }
 
 /** Each warning is a clause, followed by the sentence that says what to do. */
-export function exportWarnings({ graph }: Model, trained: OnnxTensor[], folded: string[]): string[] {
+export function exportWarnings(model: Model, trained: OnnxTensor[], folded: string[]): string[] {
+  const { graph } = model;
   const uses = usesByValue(graph.nodes);
   const isDynamo = graph.nodes.some(({ name }) => name?.startsWith('node_'));
   const layers = isDynamo ? graph.nodes.filter(({ opType }) => opType === 'Gemm' || opType === 'Conv') : [];
@@ -33,7 +39,22 @@ export function exportWarnings({ graph }: Model, trained: OnnxTensor[], folded: 
     (tensor) => isDynamo && (uses.get(tensor.name ?? '')?.length ?? 0) > 1 && isUniform(tensor),
   );
   const fusedConvs = namesOf(trained).filter((name) => /^onnx::Conv_\d+$/.test(name));
+  const merged = namesOf(trained).filter((name) => uses.get(name)?.some(({ node }) => isMergeNode(model, node)));
+  const untied = trained.filter(
+    (copy) =>
+      /^(onnx::MatMul|val)_\d+$/.test(copy.name ?? '') && trained.some((original) => isTransposeOf(copy, original)),
+  );
   return [
+    ...about(
+      merged.map(quoted),
+      (list) =>
+        `several layers share ${list}: the exporter merges equal weights, and they would stay tied. ${TORCHSCRIPT_ADVICE}`,
+    ),
+    ...about(
+      namesOf(untied).map(quoted),
+      (list) =>
+        `the exporter copied a tied weight into ${list}, and the two would be trained apart. ${isDynamo ? DYNAMO_ADVICE : TORCHSCRIPT_ADVICE}`,
+    ),
     ...about(
       namesOf(shared).map(quoted),
       (list) =>

@@ -1,25 +1,36 @@
 // What exporters do to a model that can be undone from the file alone.
 import { evaluateConstants } from './onnx/constants.js';
 import type { GraphBuilder } from './onnx/graph-builder.js';
-import type { Graph, Model, Node } from './onnx/messages.js';
+import type { Graph, Model, Node, OnnxTensor } from './onnx/messages.js';
 import { makeNode, namesOf, numberAttribute, operatorOf, storedTensorsOf, usesByValue } from './onnx/nodes.js';
+import { DATA_TYPES, floatsOf } from './onnx/tensors.js';
 import { fromStart } from './shapes.js';
 
 export const STATISTIC_SLOTS = [3, 4];
 
+export function isUniform(tensor: OnnxTensor): boolean {
+  const values = floatsOf(tensor);
+  return values.every((value) => value === values[0]);
+}
+
 /**
  * The TorchScript exporter keeps one of several initializers with equal values, as fresh layers have, and makes the
- * others from it with nodes named Identity_N. They were separate tensors: truly tied weights are simply read twice.
+ * others from it with such nodes.
  */
-export function separateMergedWeights({ graph, producer }: Model): Graph {
+export function isMergeNode({ producer }: Model, node: Node): boolean {
+  return producer === 'pytorch' && operatorOf(node) === 'Identity' && /^Identity_\d+$/.test(node.name ?? '');
+}
+
+/** Merged weights were separate tensors, since tied ones are simply read twice; but two folded ones may be of one weight. */
+export function separateMergedWeights(model: Model): Graph {
+  const { graph } = model;
   const initializers = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));
   const outputs = namesOf(graph.outputs);
   const nodes = graph.nodes.filter((node) => {
     const source = initializers.get(node.inputs[0]);
     const [name] = node.outputs;
-    const isMerged =
-      producer === 'pytorch' && operatorOf(node) === 'Identity' && /^Identity_\d+$/.test(node.name ?? '');
-    if (!source || !isMerged || outputs.includes(name)) return true;
+    if (source?.dataType !== DATA_TYPES.float32 || !isMergeNode(model, node) || outputs.includes(name)) return true;
+    if (name.startsWith('onnx::') && !isUniform(source)) return true;
     initializers.set(name, { ...source, name });
     return false;
   });

@@ -27,7 +27,8 @@ export function invalidModel(name: string, fault: string, cause?: unknown): Fedb
 
 function specOf(modelName: string, { name = '', type }: ValueInfo, kind: 'input' | 'output'): TensorSpec {
   const dtype = dtypeOf(type?.tensor?.dataType);
-  const dims = type?.tensor?.shape?.dims;
+  // An output of unknown rank passes as a matrix of unknown size, until a trial run shows its shape.
+  const dims = type?.tensor?.shape?.dims ?? (kind === 'output' ? [{}, {}] : undefined);
   if (!dtype || !dims) {
     const fault = dtype ? 'declares no shape' : 'is not a tensor of numbers';
     throw invalidModel(modelName, `its ${kind} ${quoted(name)} ${fault}. Export it with numeric tensors of known rank`);

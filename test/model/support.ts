@@ -38,7 +38,7 @@ export function largestGap(actual, expected) {
 /** `inputs` and `outputs` give shapes, or `{ dtype, shape }`; a node is `[operator, inputs, outputs, attributes]`. */
 export function makeModel({ inputs, outputs, weights = {}, nodes, opset = 20 }) {
   const declare = (record) =>
-    Object.entries(record).map(([name, spec]) => makeValueInfo(name, spec.dtype ?? 'float32', spec.shape ?? spec));
+    Object.entries(record).map(([name, spec]) => makeValueInfo(name, spec?.dtype ?? 'float32', spec?.shape ?? spec));
   const graph = {
     name: 'test',
     nodes: nodes.map(([operator, reads, makes, attributes]) => ({
