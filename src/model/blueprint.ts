@@ -19,6 +19,7 @@ import type { Use } from './onnx/nodes.js';
 import { DATA_TYPES, dtypeOf, floatsOf, isFloat } from './onnx/tensors.js';
 import { checkPatterns, matches, natureJudge, type Nature, type ParameterPatterns } from './parameters.js';
 import type { Shape } from './shapes.js';
+import { findIndexRanges, type IndexRange } from './table-rows.js';
 import { exportedInTrainingMode, inInferenceMode } from './training-mode.js';
 
 const OLDEST_OPSET = 13;
@@ -57,6 +58,8 @@ export interface Blueprint {
   weights: Map<string, Weight>;
   /** The first output of each node that training switches to training mode. */
   trainingNodes: Set<string>;
+  /** For each input that looks up embeddings. */
+  indexRanges: Map<string, IndexRange[] | undefined>;
   withGradient: Set<string>;
   varying: Set<string>;
   /** Initializers that the exporter had merged with others. */
@@ -159,6 +162,7 @@ export function makeBlueprint(file: ModelFile, options: BlueprintOptions): Bluep
   const varying = varyingValues(nodes, namesOf([...inputs, ...trained]));
   return {
     ...{ name, inputs, outputs, gradientInputs, model, nodes, stored, roles, withGradient, varying },
+    indexRanges: new Map(inputs.map((input) => [input.name, input.tableRows && findIndexRanges(graph, input)])),
     weights: weightsOf(model, roles),
     trainingNodes: trainingNodesOf(file, nodes, options),
     separated: namesOf(graph.initializers.slice(file.model.graph.initializers.length)),

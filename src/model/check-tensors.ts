@@ -3,6 +3,7 @@ import { checkTensor, formatShape, type Tensor, type TensorSpec } from '../core/
 import { quoted } from '../core/text.js';
 import { namesOf } from './onnx/nodes.js';
 import type { Value } from './runtime/sessions.js';
+import type { IndexRange } from './table-rows.js';
 
 export function invalidArgument(message: string): FedbridgeError {
   return new FedbridgeError('INVALID_ARGUMENT', message);
@@ -30,4 +31,16 @@ export function checked({ name, dtype, shape }: TensorSpec, tensor: Tensor | und
   if (tensor.dtype === dtype && fits) return tensor as Value;
   const given = `${tensor.dtype} ${formatShape(tensor.shape)}`;
   throw invalidArgument(`The ${role} ${quoted(name)} must be ${dtype} ${formatShape(shape)}, but is ${given}.`);
+}
+
+/** The runtime alone would miss a negative index, and one that strays into another column's part of a shared table. */
+export function checkIndices(name: string, { data }: Value, ranges: readonly IndexRange[]): void {
+  for (let at = 0; at < data.length; at++) {
+    const column = at % ranges.length;
+    const { low, high, isExact } = ranges[column];
+    const index = Number(data[at]);
+    if (!isExact || (index >= low && index < high)) continue;
+    const fault = `Column ${column} of the input ${quoted(name)} holds ${index}, but its embedding table takes ${low} to ${high - 1}`;
+    throw invalidArgument(`${fault}. Number its categories within that range, or export a larger table.`);
+  }
 }

@@ -1,35 +1,24 @@
-import { FedbridgeError, messageOf } from '../core/errors.js';
-import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
-import { printable, quoted } from '../core/text.js';
+import { FedbridgeError } from '../core/errors.js';
+import { elementCount, type TensorSpec } from '../core/tensor.js';
+import { quoted } from '../core/text.js';
 import type { Blueprint } from './blueprint.js';
-import { DYNAMIC_BATCH_ADVICE } from './export-faults.js';
-import { invalidModel } from './model-file.js';
-import { namesOf, operatorOf } from './onnx/nodes.js';
+import { namesOf, operatorOf, valuesReachedFrom } from './onnx/nodes.js';
 import { dtypeOf, numbersOf, toNumbers, zerosOf, type OnnxDType } from './onnx/tensors.js';
 import { contextOf, dialectOf, makePlan, type Plan, type Stage } from './plan.js';
 import { makeProgram } from './programs.js';
+import { explainFailure } from './run-failure.js';
 import { Recent } from './runtime/recent.js';
 import { Runner } from './runtime/runner.js';
 import type { Program, Value, Values } from './runtime/sessions.js';
 import { Trace, type TracedValue } from './trace.js';
-import { estimateMs } from './work.js';
+import { estimateMs, weightsMs } from './work.js';
 
 const MAX_PLANS = 64;
 const MAX_TRACED_NUMBERS = 64;
 const TRIAL_ROWS = 2;
-const WEIGHTS_PER_MS = 5e5;
 
 export function shapesKey(specs: readonly TensorSpec[], values: Values): string {
   return specs.map(({ name }) => values.get(name)?.shape.join()).join(' ');
-}
-
-function indexFault({ name, tableRows }: TensorSpec, inputs: Values): string | undefined {
-  const indices = inputs.get(name)?.data;
-  if (!tableRows || !indices) return undefined;
-  const at = indices.findIndex((index, at) => index < 0 || index >= tableRows[at % tableRows.length]);
-  if (at < 0) return undefined;
-  const column = at % tableRows.length;
-  return `Column ${column} of the input ${quoted(name)} holds ${indices[at]}, but its embedding table takes 0 to ${tableRows[column] - 1}.`;
 }
 
 /** Runs a blueprint: in inference mode, or stage by stage from a plan made for the shapes at hand. */
@@ -39,7 +28,8 @@ export class Engine {
   /** Puts out every value. */
   private readonly tracer: Program;
   private readonly plans = new Recent<Plan>(MAX_PLANS);
-  private msPerInputValue: number | undefined;
+  /** What a forward run costs, as of the last trace. */
+  private cost: { fixedMs: number; msPerInputValue: number } | undefined;
 
   constructor(
     private readonly blueprint: Blueprint,
@@ -73,9 +63,7 @@ export class Engine {
       const shape = declared.map((size, axis) => size ?? (axis === 0 ? rows : (like?.get(name)?.shape[axis] ?? 1)));
       return [name, { dtype, shape, data: zerosOf(dtype as OnnxDType, shape) }];
     });
-    const multiplied = [...this.blueprint.weights.values()].filter(({ kind }) => kind !== 'table');
-    const weightCount = multiplied.reduce((count, { shape }) => count + elementCount(shape), 0);
-    return this.trace(new Map(zeros), weights, weightCount / WEIGHTS_PER_MS);
+    return this.trace(new Map(zeros), weights, weightsMs(this.blueprint));
   }
 
   async infer(inputs: Values, weights: Values): Promise<Values> {
@@ -100,8 +88,9 @@ export class Engine {
 
   private async forwardMs(inputs: Values, weights: Values): Promise<number> {
     // The trial fails for a model that takes only certain batches. The real run then says what is wrong, if anything is.
-    if (this.msPerInputValue === undefined) await this.trial(weights, TRIAL_ROWS, inputs).catch(() => {});
-    return (this.msPerInputValue ?? 0) * this.inputValueCount(inputs);
+    if (!this.cost) await this.trial(weights, TRIAL_ROWS, inputs).catch(() => {});
+    const { fixedMs = 0, msPerInputValue = 0 } = this.cost ?? {};
+    return fixedMs + msPerInputValue * this.inputValueCount(inputs);
   }
 
   private inputValueCount(values: Values): number {
@@ -120,10 +109,16 @@ export class Engine {
     for (const [name, tensor] of stored) {
       add(name, { dtype: dtypeOf(tensor.dataType) ?? 'float32', shape: tensor.dims }, () => numbersOf(tensor));
     }
-    const given = [...inputs].filter(([name]) => namesOf(this.blueprint.inputs).includes(name));
+    const inputNames = namesOf(this.blueprint.inputs);
+    const given = [...inputs].filter(([name]) => inputNames.includes(name));
     for (const [name, { dtype, shape, data }] of [...given, ...made])
       add(name, { dtype, shape }, () => toNumbers(data));
-    this.msPerInputValue = estimateMs(nodes, trace) / this.inputValueCount(inputs);
+    const fromInputs = valuesReachedFrom(nodes, inputNames);
+    const fixedMs = estimateMs(
+      nodes.filter((node) => !fromInputs.has(node.outputs[0])),
+      trace,
+    );
+    this.cost = { fixedMs, msPerInputValue: (estimateMs(nodes, trace) - fixedMs) / this.inputValueCount(inputs) };
     return trace;
   }
 
@@ -136,38 +131,7 @@ export class Engine {
     try {
       return await this.runner.run(program, feeds, estimatedMs);
     } catch (caught) {
-      throw caught instanceof FedbridgeError ? caught : this.explain(caught, values);
+      throw caught instanceof FedbridgeError ? caught : explainFailure(this.blueprint, caught, values);
     }
-  }
-
-  private explain(cause: unknown, values: Values): FedbridgeError {
-    const { name, inputs } = this.blueprint;
-    // The runtime's messages quote its own source files and C++ signatures.
-    const message = printable(
-      messageOf(cause)
-        .replace(/\S+\.(cc|h):\d+ (.*?\)(?: const)? )?/g, '')
-        .trim(),
-    );
-    if (/out of data bounds|invalid indice/i.test(message)) {
-      const fault = inputs.map((input) => indexFault(input, values)).find(Boolean);
-      const advice = 'Keep each index below the number of rows in its table.';
-      return new FedbridgeError('INVALID_ARGUMENT', `${fault ?? `An index is out of range (${message}).`} ${advice}`, {
-        cause,
-      });
-    }
-    const shapes = inputs.map(
-      (input) => `${quoted(input.name)} ${formatShape(values.get(input.name)?.shape ?? input.shape)}`,
-    );
-    if (
-      new Set(inputs.map((input) => values.get(input.name)?.shape[0])).size > 1 &&
-      inputs.every((input) => values.has(input.name))
-    ) {
-      const fault = `The inputs have different numbers of rows: ${shapes.join(', ')}. Give them the same batch.`;
-      return new FedbridgeError('INVALID_ARGUMENT', fault, { cause });
-    }
-    const advice = /Reshape/.test(message)
-      ? `If a batch size is built in, ${DYNAMIC_BATCH_ADVICE}`
-      : 'Check the model and the shapes';
-    return invalidModel(name, `it does not run on ${shapes.join(', ')} (${message}). ${advice}`, cause);
   }
 }

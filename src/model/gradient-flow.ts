@@ -3,6 +3,12 @@ import type { Node } from './onnx/messages.js';
 import { describeNode, operatorOf, readsOf, valuesReachedFrom } from './onnx/nodes.js';
 import { gradientInputsOf, gradientOutputsOf, hasRule } from './rules/table.js';
 
+const ADVICE = new Map([
+  ['Loop', 'nn.EmbeddingBag is exported as a Loop: use nn.Embedding followed by sum or mean, and export again'],
+  ['If', 'TorchScript exports squeeze(dim) as an If when it does not know the size: use reshape, or dynamo=True'],
+  ['Cast', 'Keep every value that needs a gradient in float32'],
+]);
+
 /** The values that the outputs' gradients would reach. */
 export function valuesBehind(nodes: readonly Node[], outputs: Iterable<string>): Set<string> {
   const reached = new Set(outputs);
@@ -61,9 +67,9 @@ export function flowFault(
   const crossed = nodes.filter((node) => node.outputs.some((name) => withGradient.has(name)));
   const ruleless = crossed.filter((node) => !hasRule(node, withGradient));
   if (ruleless.length > 0) {
-    const advice = ruleless.some((node) => operatorOf(node) === 'Loop')
-      ? 'nn.EmbeddingBag is exported as a Loop: use nn.Embedding followed by sum or mean, and export again'
-      : 'Build that part from the operators listed in docs/models.md, or --freeze the weights that come before it';
+    const advice =
+      ADVICE.get(operatorOf(ruleless[0])) ??
+      'Build that part from the operators listed in docs/models.md, or --freeze the weights that come before it';
     return `there is no gradient rule for ${listNodes(ruleless)}. ${advice}`;
   }
   // A scatter has the shape of its first input, however many updates there are.

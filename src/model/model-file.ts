@@ -6,7 +6,7 @@ import { inlineExternalData, readRegularFile, tensorsIn } from './onnx/external-
 import { decodeModel, encodeModel, type Graph, type Model, type ValueInfo } from './onnx/messages.js';
 import { describeNode, namesOf, readsOf } from './onnx/nodes.js';
 import { dtypeOf, rawDataOf } from './onnx/tensors.js';
-import { findTableRows } from './table-rows.js';
+import { findIndexRanges } from './table-rows.js';
 
 /** An ONNX model in memory, with its external data. */
 export interface ModelFile {
@@ -68,7 +68,7 @@ export function toModelFile(name: string, model: Model, files = [encodeModel(mod
   return {
     name,
     inputs: inputs.map((input) => {
-      const tableRows = findTableRows(graph, input);
+      const tableRows = findIndexRanges(graph, input)?.map(({ high }) => high);
       return tableRows ? { ...input, tableRows } : input;
     }),
     outputs: graph.outputs.map((info) => specOf(name, info, 'output')),

@@ -105,7 +105,7 @@ export class Optimizer {
   private updateRows(table: Slots, { rows, values, width }: SparseGradient, scale: number): void {
     const homes = [table.weights, ...table.moments];
     const gathered = [this.scratch.weights, ...this.scratch.moments];
-    const places = new Uint32Array(values.length);
+    const places = new Int32Array(values.length);
     for (let i = 0, at = 0; i < rows.length; i++) for (let k = 0; k < width; k++) places[at++] = rows[i] * width + k;
     for (let start = 0; start < values.length; start += SCRATCH_LENGTH) {
       const part = places.subarray(start, start + SCRATCH_LENGTH);
@@ -127,10 +127,12 @@ export class Optimizer {
   }
 }
 
-function gather(from: Float32Array, places: Uint32Array, to: Float32Array): void {
+function gather(from: Float32Array, places: Int32Array, to: Float32Array): void {
+  // Touching every cache line in a short loop first lets the processor wait for many misses at once.
+  for (let i = 0; i < places.length; i += 8) to[i] = from[places[i]];
   for (let i = 0; i < places.length; i++) to[i] = from[places[i]];
 }
 
-function scatter(from: Float32Array, places: Uint32Array, to: Float32Array): void {
+function scatter(from: Float32Array, places: Int32Array, to: Float32Array): void {
   for (let i = 0; i < places.length; i++) to[places[i]] = from[i];
 }

@@ -7,7 +7,7 @@ import { BACKWARD_OPSET, BackwardBuilder } from './rules/backward-builder.js';
 import type { Program } from './runtime/sessions.js';
 import type { Trace } from './trace.js';
 import { inTrainingMode, type DropoutMask, type StatisticUpdate } from './training-mode.js';
-import { estimateMs } from './work.js';
+import { estimateMs, weightsMs } from './work.js';
 
 /** Below this much work, another run and the tensors handed to it cost more than overlapping with the peer gains. */
 const WORTH_A_RUN_MS = 0.25;
@@ -72,6 +72,7 @@ export function makePlan(blueprint: Blueprint, trace: Trace): Plan {
   const hasEarlyStage = earlyMs >= WORTH_A_RUN_MS;
   const weightTargets = [...gradientsOf(parameters), ...derivative.lookups.map(({ gradient }) => gradient)];
   const hasLateStage = gradientInputs.length > 0 && forwardMs >= WORTH_A_RUN_MS;
+  const backwardMs = 2 * (forwardMs + weightsMs(blueprint));
 
   const context = contextOf(blueprint);
   const added = [...forward.constants, ...backward.constants].map((tensor) => [tensor.name ?? '', tensor] as const);
@@ -93,8 +94,8 @@ export function makePlan(blueprint: Blueprint, trace: Trace): Plan {
     ...derivative,
     early: { program: programs[0], estimatedMs: earlyMs },
     forward: { program: programs[1], estimatedMs: forwardMs },
-    backward: { program: programs[2], estimatedMs: 2 * forwardMs },
-    late: { program: programs[3], estimatedMs: 2 * forwardMs },
+    backward: { program: programs[2], estimatedMs: backwardMs },
+    late: { program: programs[3], estimatedMs: backwardMs },
     masks,
     statistics,
   };

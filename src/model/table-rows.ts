@@ -13,7 +13,12 @@ interface Column {
   offset: number;
   /** The divisor, once it has passed through Mod. */
   modulus?: number;
+  /** Whether nothing but `offset` has changed it. */
+  isExact: boolean;
 }
+
+const MAX_COLUMNS = 65_536;
+const KEEP_VALUES = new Set(['Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze']);
 
 type Constants = ReadonlyMap<string, number[]>;
 
@@ -44,34 +49,32 @@ function follow(node: Node, columns: Column[], constants: Constants): Column[][]
     return [columns.map((column, at) => ({ ...column, offset: column.offset + added[at % added.length] }))];
   }
   if (operator === 'Mod' && second) {
-    return [columns.map((column, at) => ({ index: column.index, offset: 0, modulus: second[at % second.length] }))];
+    return [
+      columns.map((column, at) => ({
+        index: column.index,
+        offset: 0,
+        isExact: false,
+        modulus: second[at % second.length],
+      })),
+    ];
   }
-  return node.outputs.map(() => columns);
-}
-
-/** A column's part of a table ends where the next one's begins. */
-function rowsFor({ offset, modulus }: Column, sharers: Column[], tableRows: number): number {
-  const end = sharers.reduce(
-    (least, other) => (other.offset > offset ? Math.min(least, other.offset) : least),
-    tableRows,
+  return node.outputs.map(() =>
+    KEEP_VALUES.has(operator) ? columns : columns.map((column) => ({ ...column, isExact: false })),
   );
-  return modulus ?? Math.min(tableRows, end - offset);
 }
 
-/** For each column of an input, the rows of the smallest table that it looks up; undefined if it looks up none. */
-export function findTableRows(graph: Graph, { name, dtype, shape }: TensorSpec): number[] | undefined {
-  const width = elementCount(shape.slice(1).map((size) => size ?? 0));
-  if (isFloat(dtype) || width === 0 || width > 2 ** 20) return undefined;
+/** For each table that an input looks up, its number of rows and the columns that reach it. */
+function findLookups(graph: Graph, name: string, width: number): { tableRows: number; columns: Column[] }[] {
   const stored = storedTensorsOf(graph);
   const constants = evaluateConstants(graph);
-  const columnsIn = new Map([[name, range(width).map((index): Column => ({ index, offset: 0 }))]]);
+  const columnsIn = new Map([[name, range(width).map((index): Column => ({ index, offset: 0, isExact: true }))]]);
   const lookups = new Map<string, Column[]>();
   for (const node of graph.nodes) {
     if (operatorOf(node) === 'Identity') {
       const alias = stored.get(node.inputs[0]);
       if (alias) stored.set(node.outputs[0], alias);
     }
-    const columns = node.inputs.flatMap((input) => columnsIn.get(input) ?? []).slice(0, 2 ** 20);
+    const columns = node.inputs.flatMap((input) => columnsIn.get(input) ?? []).slice(0, MAX_COLUMNS);
     if (columns.length === 0) continue;
     const [table] = node.inputs;
     if (operatorOf(node) === 'Gather' && stored.has(table) && numberAttribute(node, 'axis', 0) === 0) {
@@ -80,14 +83,42 @@ export function findTableRows(graph: Graph, { name, dtype, shape }: TensorSpec):
       follow(node, columns, constants).forEach((kept, at) => columnsIn.set(node.outputs[at], kept));
     }
   }
-  if (lookups.size === 0) return undefined;
-  const rows = new Array<number>(width).fill(Infinity);
-  for (const [table, columns] of lookups) {
-    const tableRows = stored.get(table)?.dims[0] ?? 0;
+  return [...lookups].map(([table, columns]) => ({ tableRows: stored.get(table)?.dims[0] ?? 0, columns }));
+}
+
+/** The indices that a column may hold: from `low` up to, but without, `high`. */
+export interface IndexRange {
+  low: number;
+  high: number;
+  /** False where the model may well take others, because it changes them first or does not look them up. */
+  isExact: boolean;
+}
+
+/** A column's part of a table ends where the next column's begins. */
+function rangeOf({ index, offset, modulus, isExact }: Column, sharers: Column[], tableRows: number): IndexRange {
+  const others = sharers.filter((other) => other.index !== index).map((other) => other.offset);
+  const end = others.reduce((least, start) => (start > offset ? Math.min(least, start) : least), tableRows);
+  return { low: others.some((start) => start < offset) ? 0 : -offset, high: modulus ?? end - offset, isExact };
+}
+
+/** For each column of an input, the indices that all its tables take; undefined if the input looks up none. */
+export function findIndexRanges(graph: Graph, { name, dtype, shape }: TensorSpec): IndexRange[] | undefined {
+  const width = elementCount(shape.slice(1).map((size) => size ?? 0));
+  if (isFloat(dtype) || width === 0 || width > MAX_COLUMNS) return undefined;
+  const ranges = new Map<number, IndexRange>();
+  for (const { tableRows, columns } of findLookups(graph, name, width)) {
     const sharers = [...new Map(columns.map((column) => [column.offset, column])).values()];
-    for (const column of columns)
-      rows[column.index] = Math.min(rows[column.index], rowsFor(column, sharers, tableRows));
+    for (const column of columns) {
+      const own = rangeOf(column, sharers, tableRows);
+      const { low, high, isExact } = ranges.get(column.index) ?? own;
+      ranges.set(column.index, {
+        low: Math.max(low, own.low),
+        high: Math.min(high, own.high),
+        isExact: isExact && own.isExact,
+      });
+    }
   }
-  const fewest = rows.reduce((a, b) => Math.min(a, b));
-  return rows.map((count) => (count === Infinity ? fewest : count));
+  if (ranges.size === 0) return undefined;
+  const high = [...ranges.values()].reduce((least, known) => Math.min(least, known.high), Infinity);
+  return range(width).map((index) => ranges.get(index) ?? { low: 0, high, isExact: false });
 }

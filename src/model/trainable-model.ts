@@ -3,7 +3,7 @@ import { silentLogger, type Logger } from '../core/logger.js';
 import { deriveSeed, Random } from '../core/random.js';
 import type { Tensor, Tensors, TensorSpec } from '../core/tensor.js';
 import { makeBlueprint, trainingFault, type Blueprint } from './blueprint.js';
-import { checked, checkNamesKnown, invalidArgument } from './check-tensors.js';
+import { checked, checkIndices, checkNamesKnown, invalidArgument } from './check-tensors.js';
 import { Engine, shapesKey } from './engine.js';
 import { feedOutputGradients, inputGradients } from './gradients.js';
 import { invalidModel, readModel, type ModelFile } from './model-file.js';
@@ -48,6 +48,7 @@ export class TrainableModel {
   private readonly passes: PassTable;
   private readonly seed: Uint8Array;
   private readonly ownInputs: TensorSpec[];
+  private readonly peerInputs: TensorSpec[];
   /** The last plan used with each shape of this party's own inputs: the best guess while the peer's are on their way. */
   private readonly expectedPlans = new Recent<Plan>(64);
   private forwardCount = 0;
@@ -59,7 +60,8 @@ export class TrainableModel {
   ) {
     this.inputs = blueprint.inputs;
     this.outputs = [...blueprint.outputs];
-    this.ownInputs = this.inputs.filter(({ name }) => !blueprint.gradientInputs.includes(name));
+    this.peerInputs = this.inputs.filter(({ name }) => blueprint.gradientInputs.includes(name));
+    this.ownInputs = this.inputs.filter((input) => !this.peerInputs.includes(input));
     this.store = new WeightStore(blueprint, options);
     this.passes = new PassTable(this.store, this.outputs);
     this.engine = new Engine(blueprint, options.threads ?? 1);
@@ -102,7 +104,7 @@ export class TrainableModel {
       const key = shapesKey(this.ownInputs, own);
       const expected = this.expectedPlans.get(key);
       const begun = expected && (await this.begin(expected, own));
-      const all = await this.awaitInputs(this.inputs, given);
+      const all = new Map([...own, ...(await this.awaitInputs(this.peerInputs, given))]);
       if ([...all.values()].some(({ shape }) => shape[0] === 0)) {
         throw invalidArgument('A batch needs at least one row. Call stepWithoutRows for an empty one.');
       }
@@ -224,7 +226,12 @@ export class TrainableModel {
 
   private async awaitInputs(specs: TensorSpec[], given: Record<string, Tensor | Promise<Tensor>>): Promise<Values> {
     const tensors = await Promise.all(specs.map(({ name }) => Promise.resolve(given[name])));
-    return new Map(specs.map((spec, at) => [spec.name, checked(spec, tensors[at], 'input')]));
+    const values = new Map(specs.map((spec, at) => [spec.name, checked(spec, tensors[at], 'input')]));
+    for (const [name, value] of values) {
+      const ranges = this.blueprint.indexRanges.get(name);
+      if (ranges) checkIndices(name, value, ranges);
+    }
+    return values;
   }
 
   private async begin(plan: Plan, ownInputs: Values): Promise<Values> {

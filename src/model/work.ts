@@ -1,4 +1,5 @@
 import { elementCount } from '../core/tensor.js';
+import type { Blueprint } from './blueprint.js';
 import type { Node } from './onnx/messages.js';
 import { numberAttribute, operatorOf, subgraphsOf, textAttribute } from './onnx/nodes.js';
 import { einsumTerms } from './rules/products.js';
@@ -33,6 +34,14 @@ function multiplications(node: Node, shapes: Shape[], outputCount: number): numb
     default:
       return 0;
   }
+}
+
+/** How long it takes to go through the weights once, however small the batch. Tables are only ever read in part. */
+export function weightsMs({ weights }: Blueprint): number {
+  return [...weights.values()].reduce(
+    (ms, { kind, shape }) => ms + (kind === 'table' ? 0 : elementCount(shape) / VALUES_PER_MS),
+    0,
+  );
 }
 
 /** How long the nodes take, judged from their shapes alone, so that what is decided by it never depends on timing. */

@@ -63,3 +63,13 @@ test("the example's models fit together, and load without a warning", async () =
   expect(shapes(leader.outputs)).toEqual({ logits: [null, 1] });
   for (const file of [follower, leader]) await load(file, { logger: { warn: expect.fail } });
 });
+
+test.each([[[50, 0]], [[0, -1]]])(
+  "the categories %j would read another column's rows, and are refused",
+  async (ids) => {
+    const model = await load(buildNetwork({ ...request, inputs: [categories], received: [] }));
+    await expect(model.infer({ categories: longs(ids, [1, 2]) })).rejects.toThrow(
+      /Column . of the input "categories" holds/,
+    );
+  },
+);

@@ -387,3 +387,21 @@ describe('misuse', () => {
     await expect(pending).rejects.toMatchObject({ code: 'CLOSED' });
   });
 });
+
+test('indices that the model changes before it looks them up are left to the runtime to check', async () => {
+  const file = modelFile({
+    inputs: { ids: { dtype: 'int64', shape: ['n'] } },
+    outputs: { y: ['n', 2] },
+    weights: { table: noise([4, 2]), ten: longs([10]) },
+    nodes: [
+      ['Div', ['ids', 'ten'], 'bucket'],
+      ['Gather', ['table', 'bucket'], 'y'],
+    ],
+  });
+  const model = await load(file);
+  expect((await trainStep(model, { ids: longs([39]) })).y.data).toEqual(noise([4, 2]).data.slice(6));
+  await expect(model.forward({ ids: longs([40]) })).rejects.toMatchObject({
+    code: 'INVALID_ARGUMENT',
+    message: expect.stringContaining('An index is out of range'),
+  });
+});
