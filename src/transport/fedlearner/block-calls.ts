@@ -1,7 +1,9 @@
 import { MAX_NAME_BYTES, violation } from '../../channel/message.js';
 import type { Signal } from '../../channel/message.js';
+import { pause } from '../../core/clock.js';
 import { deferred } from '../../core/deferred.js';
 import type { Deferred } from '../../core/deferred.js';
+import type { Connection } from '../connection.js';
 import type { Dialler } from '../dialler.js';
 import { METHODS, messageType } from '../methods.js';
 import type { SendRequest, SendResponse } from '../methods.js';
@@ -16,30 +18,30 @@ export interface BlockEvents {
 
 /** Carries block offers and their verdicts as LoadDataBlock calls, which count the blocks accepted so far. */
 export class BlockCalls {
+  isOffering = false;
   private offeredCount = 0;
   private expectedCount = 0;
   private judging?: Deferred<boolean> & { id: string };
 
   constructor(
-    private readonly settings: { identifier: string; callTimeoutMs: number },
+    private readonly settings: { identifier: string; token: string; callTimeoutMs: number },
     private readonly dialler: Dialler,
     private readonly events: BlockEvents,
   ) {}
 
-  offer(blockId: string): Promise<void> {
-    const { identifier, callTimeoutMs } = this.settings;
+  async offer(blockId: string): Promise<void> {
     const payload = REQUEST.serialize({ count: this.offeredCount || undefined, blockId: blockId || undefined });
-    return this.dialler.keepTrying(async (connection) => {
-      const headers = { [IDENTIFIER_HEADER]: identifier };
-      const response = await connection.call(METHODS.loadDataBlock, { payload }, callTimeoutMs, headers);
-      if (response.code) this.events.onRefused(response.code);
-      else {
-        const accepted = isSuccess(response.payload);
-        if (accepted) this.offeredCount++;
-        this.events.deliver({ kind: 'verdict', accepted });
-      }
-      return true;
-    });
+    let response: SendResponse | undefined;
+    this.isOffering = true;
+    await this.dialler.keepTrying(
+      async (connection) => (response = await this.call(connection, payload)) !== undefined,
+    );
+    this.isOffering = false;
+    if (!response) return;
+    if (response.code) return this.events.onRefused(response.code);
+    const accepted = isSuccess(response.payload);
+    if (accepted) this.offeredCount++;
+    this.events.deliver({ kind: 'verdict', accepted });
   }
 
   async answer({ payload }: SendRequest): Promise<SendResponse> {
@@ -59,5 +61,23 @@ export class BlockCalls {
     if (accepted) this.expectedCount++;
     this.judging?.resolve(accepted);
     this.judging = undefined;
+  }
+
+  /**
+   * Fedlearner may take long to find a block, and would queue it twice if asked again meanwhile. So the call has no
+   * deadline, and is given up only when its connection stops answering a call that the peer turns down unremembered.
+   */
+  private async call(connection: Connection, payload: Buffer): Promise<SendResponse | undefined> {
+    const { identifier, token, callTimeoutMs } = this.settings;
+    const settled = new AbortController();
+    const watch = async (): Promise<undefined> => {
+      for (;;) {
+        await pause(callTimeoutMs, settled.signal);
+        if (settled.signal.aborted) return;
+        await connection.call(METHODS.call, { type: 'HEARTBEAT', token }, callTimeoutMs);
+      }
+    };
+    const answered = connection.call(METHODS.loadDataBlock, { payload }, Infinity, { [IDENTIFIER_HEADER]: identifier });
+    return Promise.race([answered, watch()]).finally(() => settled.abort());
   }
 }

@@ -11,6 +11,8 @@ import type { CallRequest, CallResponse } from '../methods.js';
 
 export interface ControlEvents {
   onChange(): void;
+  /** The caller that had been remembered is not the peer after all. */
+  onPeerForgotten(): void;
   onFault(caught: unknown): void;
 }
 
@@ -22,8 +24,9 @@ export class ControlCalls {
   private control: Control;
   private readonly alarm = new Alarm(systemClock, () => this.step(() => this.control.handleTime(systemClock.nowMs())));
   /** Fedlearner names its export after these, so a repeated call must get the same time. */
-  private readonly firstAcceptedAt: Partial<Record<CallType, number>> = {};
+  private firstAcceptedAt: Partial<Record<CallType, number>> = {};
   private line?: { connection: Connection; hangUp(isForGood: boolean): void };
+  private isStopped = false;
 
   constructor(
     private readonly settings: ControlSettings & { token: string; identifier: string },
@@ -41,7 +44,8 @@ export class ControlCalls {
   }
 
   dial(dialler: Dialler): void {
-    void dialler.keepTrying((connection) => {
+    void dialler.keepTrying(async (connection) => {
+      if (this.isStopped) return true;
       const done = deferred<boolean>();
       this.line = { connection, hangUp: done.resolve };
       connection.socket.once('close', () => done.resolve(false));
@@ -73,8 +77,8 @@ export class ControlCalls {
   }
 
   /** Fedlearner forgets a CLOSE that comes before it is ready, so ours is said once more at the end. */
-  async repeatClose(): Promise<void> {
-    if (this.line) await this.request(this.line.connection, 'CLOSE').catch(() => {});
+  repeatClose(): void {
+    if (this.line) this.request(this.line.connection, 'CLOSE').catch(() => {});
   }
 
   stop(): void {
@@ -84,6 +88,7 @@ export class ControlCalls {
 
   /** Stops without reporting a state, when the other protocol has been chosen. */
   abandon(): void {
+    this.isStopped = true;
     this.alarm.cancel();
     this.line?.hangUp(true);
   }
@@ -91,6 +96,8 @@ export class ControlCalls {
   private startOver(): void {
     this.control = new Control(this.settings);
     this.peerIdentifier = undefined;
+    this.firstAcceptedAt = {};
+    this.events.onPeerForgotten();
   }
 
   private request(connection: Connection, type: CallType): Promise<CallResponse> {
@@ -103,7 +110,7 @@ export class ControlCalls {
   }
 
   private step(action?: () => void): void {
-    if (this.state === 'ERROR') return;
+    if (this.isStopped) return;
     try {
       action?.();
       const call = this.line && this.control.pollCall(systemClock.nowMs());
@@ -119,6 +126,8 @@ export class ControlCalls {
     const { control } = this;
     const handleAnswer = ({ code = CODES.OK }: CallResponse): void => {
       if (control !== this.control) return;
+      // Fedlearner calls only every 20 s, which may be longer than our timeout, so its answers count as well.
+      if (code === CODES.OK) control.handlePeerHeard(systemClock.nowMs());
       if (code === CODES.OK || hasConnected(this.state)) return control.handleReply(id, code, systemClock.nowMs());
       // The caller that we remembered is not the party at the peer's address, or that party has restarted.
       this.startOver();

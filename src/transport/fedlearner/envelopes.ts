@@ -94,6 +94,10 @@ export function encodeOutcome(isSuccess: boolean): Buffer {
 }
 
 export function isSuccess(outcome: Buffer = Buffer.alloc(0)): boolean {
-  const reader = new Reader(outcome);
-  return !reader.next() || reader.message().firstNumber() === 0;
+  let code = 0;
+  for (const reader = new Reader(outcome); reader.next();) {
+    if (reader.field === 1) code = reader.message().firstNumber();
+    else reader.skip();
+  }
+  return code === 0;
 }

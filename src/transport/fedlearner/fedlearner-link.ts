@@ -28,6 +28,8 @@ const LONGEST_CALL_TIMEOUT_MS = 20_000;
 const ENVELOPE_BYTES = 2 ** 16;
 /** If the reply to the peer's CLOSE is lost it asks again, and fails if nobody answers. */
 const LINGER_MS = 1000;
+/** Time for the news of a failure to leave. */
+const FAILURE_LINGER_MS = 250;
 
 /** The link to a peer that speaks Fedlearner's protocol. */
 export class FedlearnerLink implements Link {
@@ -62,13 +64,15 @@ export class FedlearnerLink implements Link {
     };
     const deliver = (message: Message): void => listener.onMessage(message);
     const onFault = (caught: unknown): void => this.fail(toFedbridgeError(caught));
-    const onRefused = (code: number): void =>
-      this.fail(
-        publicError('PEER_LOST', `Lost ${shared.peerName}: it refused our data with code ${code}, as after a restart.`),
-      );
+    const onRefused = (code: number): void => this.fail(refusalError(shared.peerName, code));
+    const onPeerForgotten = (): void => this.receiver.drop();
     this.tally = new Tally(settings.stats);
-    this.calls = new ControlCalls(shared, { onChange: () => this.followState(), onFault });
-    this.sender = new TransmitSender(shared, dialler, this.tally, { onRoom: () => listener.onRoom(), onRefused });
+    this.calls = new ControlCalls(shared, { onChange: () => this.followState(), onPeerForgotten, onFault });
+    this.sender = new TransmitSender(shared, dialler, this.tally, {
+      onRoom: () => listener.onRoom(),
+      onRefused,
+      onFault,
+    });
     this.receiver = new TransmitReceiver(settings, this.tally, deliver, onFault);
     this.blocks = new BlockCalls(shared, dialler, { deliver, onRefused });
     this.serve();
@@ -100,7 +104,7 @@ export class FedlearnerLink implements Link {
 
   send(message: Message): void {
     if (this.reported.end || message.kind === 'waiting') return;
-    if (message.kind === 'block') void this.blocks.offer(message.name);
+    if (message.kind === 'block') this.offer(message.name);
     else if (message.kind === 'verdict') this.blocks.handleVerdict(message.accepted);
     else this.sender.send(message);
   }
@@ -113,11 +117,15 @@ export class FedlearnerLink implements Link {
     void this.sender.drain().then(() => this.calls.beginClose());
   }
 
-  /** This protocol has no way to tell the peer why. */
+  /** This protocol can tell the peer that we failed, but not why. */
   fail(error: FedbridgeError): void {
     if (this.reported.end) return;
     this.reported.end = true;
-    this.finish();
+    this.calls.stop();
+    this.receiver.reportFailure();
+    this.receiver.stop();
+    if (this.reported.ready) void pause(FAILURE_LINGER_MS).then(this.finished.resolve);
+    else this.finished.resolve();
     this.listener.onFailure(error);
   }
 
@@ -126,6 +134,13 @@ export class FedlearnerLink implements Link {
     this.reported.end = true;
     this.calls.abandon();
     this.receiver.stop();
+  }
+
+  private offer(blockId: string): void {
+    this.blocks.offer(blockId).then(
+      () => this.followState(),
+      (caught) => this.fail(toFedbridgeError(caught)),
+    );
   }
 
   private serve(): void {
@@ -139,23 +154,26 @@ export class FedlearnerLink implements Link {
       METHODS.transmit,
       { maxMessageBytes: maxTensorBytes + ENVELOPE_BYTES, onOversized },
       (call) => {
-        if (this.isPeer(call.metadata, call.getPeer())) return this.receiver.accept(call);
-        call.write({ code: CODES.UNIDENTIFIED });
+        const code = this.admit(call);
+        if (code === CODES.OK) return this.receiver.accept(call);
+        call.write({ code });
         call.end();
       },
     );
     this.server.serveUnary(METHODS.loadDataBlock, async (call) => {
-      if (!this.isPeer(call.metadata, call.getPeer())) return { code: CODES.UNIDENTIFIED };
-      await this.ready;
-      return this.blocks.answer(call.request);
+      if (this.admit(call) === CODES.OK) await this.ready;
+      // Another caller may have become the peer during the wait.
+      const code = this.admit(call);
+      return code === CODES.OK ? this.blocks.answer(call.request) : { code };
     });
   }
 
-  private isPeer(metadata: Metadata, caller: string): boolean {
-    const { peerIdentifier } = this.calls;
-    const isPeer = peerIdentifier !== undefined && metadata.get(IDENTIFIER_HEADER)[0] === peerIdentifier;
-    if (isPeer) this.server.trust(caller);
-    return isPeer;
+  /** The code that a call of a data method gets. */
+  private admit(call: { metadata: Metadata; getPeer(): string }): number {
+    const { peerIdentifier, state } = this.calls;
+    if (!peerIdentifier || call.metadata.get(IDENTIFIER_HEADER)[0] !== peerIdentifier) return CODES.UNIDENTIFIED;
+    this.server.trust(call.getPeer());
+    return state === 'ERROR' ? CODES.EXCEPTION : CODES.OK;
   }
 
   private followState(): void {
@@ -168,18 +186,26 @@ export class FedlearnerLink implements Link {
       // By then the endpoint has chosen this link, and will pass on what the bridge releases.
       setImmediate(() => this.reported.end || this.receiver.open());
     }
-    if (hasPeerClosed(state) && !this.reported.peerClosed) {
+    // The peer's CLOSE can overtake its answer to our last block.
+    if (hasPeerClosed(state) && !this.reported.peerClosed && !this.blocks.isOffering) {
       this.reported.peerClosed = true;
       this.listener.onPeerClosed();
     }
     if (state !== 'DONE') return;
     this.reported.end = true;
-    void Promise.all([this.calls.repeatClose(), pause(LINGER_MS)]).then(() => this.finish());
+    this.calls.repeatClose();
+    void pause(LINGER_MS).then(() => {
+      this.calls.stop();
+      this.receiver.stop();
+      this.finished.resolve();
+    });
   }
+}
 
-  private finish(): void {
-    this.calls.stop();
-    this.receiver.stop();
-    this.finished.resolve();
-  }
+function refusalError(peerName: string, code: number): FedbridgeError {
+  const what =
+    code === CODES.EXCEPTION
+      ? 'it has failed. Its own log says why'
+      : `it refused our data with code ${code}, as after a restart. Start both parties again`;
+  return publicError('PEER_LOST', `Lost ${peerName}: ${what}.`);
 }

@@ -9,29 +9,14 @@ import {
   dtypeCode,
   dtypeOfCode,
   elementCount,
+  formatShape,
 } from '../../core/tensor.js';
-import type { DType, NumericDType, Tensor } from '../../core/tensor.js';
+import type { DType, Tensor } from '../../core/tensor.js';
 import { Reader, WIRE, Writer } from '../protobuf.js';
+import { STRING_FIELD, readStrings, readTypedList } from './typed-lists.js';
 
 const CONTENT_FIELD = 4;
-const STRING_FIELD = 8;
-
-/** Each dtype's typed list: its field, and the width of an entry, or 0 for varints. The rest are in `int_val`. */
-const TYPED_LISTS: Partial<Record<NumericDType, [field: number, entryBytes: number]>> = {
-  float32: [5, 4],
-  float64: [6, 8],
-  complex64: [9, 4],
-  int64: [10, 0],
-  bool: [11, 0],
-  complex128: [12, 8],
-  float16: [13, 0],
-  bfloat16: [13, 0],
-  uint32: [16, 0],
-  uint64: [17, 0],
-  float8_e5m2: [18, 1],
-  float8_e4m3fn: [18, 1],
-};
-const INT_LIST: [number, number] = [7, 0];
+const UNKNOWN_SIZE = -1;
 
 /** Numbers go as `tensor_content`, last, which every TensorFlow reads. The writer refers to the tensor's memory. */
 export function encodeTensorProto({ dtype, shape, data }: Tensor): Writer {
@@ -43,87 +28,61 @@ export function encodeTensorProto({ dtype, shape, data }: Tensor): Writer {
 
 /** `checkBytes` sees the size that the tensor will take, and may throw, before anything is allocated. */
 export function decodeTensorProto(bytes: Buffer, checkBytes: (bytes: number) => void): Tensor {
-  const { dtype, shape, content } = readHeader(bytes);
-  const count = elementCount(shape);
+  const { dtype, sizes, content } = readHeader(bytes);
   if (dtype === 'string') {
     if (content.length > 0) throw violation('a string tensor has tensor_content');
+    const shape = resolveShape(sizes, 0);
     checkBytes(memoryBytes(dtype, shape, 0));
-    const data = readStrings(bytes, count);
-    checkBytes(
-      memoryBytes(
-        dtype,
-        shape,
-        data.reduce((total, item) => total + item.length, 0),
-      ),
-    );
+    const data = readStrings(bytes, elementCount(shape));
+    const stringBytes = data.reduce((total, item) => total + item.length, 0);
+    checkBytes(memoryBytes(dtype, shape, stringBytes));
     return { dtype, shape, data };
   }
-  const size = count * bytesPerElement(dtype);
+  const shape = resolveShape(sizes, content.length / bytesPerElement(dtype));
+  const size = elementCount(shape) * bytesPerElement(dtype);
   checkBytes(size);
   if (content.length === 0) return { dtype, shape, data: arrayOf(dtype, readTypedList(bytes, dtype, size)) };
   if (content.length !== size) throw violation(`a tensor of ${size} bytes has ${content.length} bytes of content`);
   return { dtype, shape, data: arrayOf(dtype, isWorthViewing(content) ? content : new Uint8Array(content)) };
 }
 
-function readHeader(bytes: Buffer): { dtype: DType; shape: number[]; content: Uint8Array } {
+function readHeader(bytes: Buffer): { dtype: DType; sizes: number[]; content: Uint8Array } {
   let code = 0;
   let content: Uint8Array = new Uint8Array();
-  const shape: number[] = [];
+  const sizes: number[] = [];
   for (const reader = new Reader(bytes); reader.next();) {
     if (reader.field === 1) code = reader.number();
-    else if (reader.field === 2) readShape(reader.message(), shape);
+    else if (reader.field === 2) readSizes(reader.message(), sizes);
     else if (reader.field === CONTENT_FIELD) content = reader.bytes();
     else reader.skip();
   }
   const dtype = dtypeOfCode(code);
   if (!dtype) throw violation(`a tensor has the unknown dtype ${code}`);
-  return { dtype, shape, content };
+  return { dtype, sizes, content };
 }
 
-function readShape(reader: Reader, shape: number[]): void {
-  while (reader.next()) {
-    if (reader.field !== 2) reader.skip();
-    else if (shape.push(reader.message().firstNumber()) > MAX_RANK) {
+function readSizes(shape: Reader, sizes: number[]): void {
+  while (shape.next()) {
+    if (shape.field !== 2) shape.skip();
+    else if (sizes.push(readSize(shape.message())) > MAX_RANK)
       throw violation(`a tensor has over ${MAX_RANK} dimensions`);
-    }
   }
 }
 
-const tooLong = (): Error => violation('a tensor has more values than its shape');
-
-function readStrings(bytes: Buffer, count: number): Uint8Array[] {
-  const items: Uint8Array[] = [];
-  for (const reader = new Reader(bytes); reader.next();) {
-    if (reader.field !== STRING_FIELD) reader.skip();
-    else if (items.push(new Uint8Array(reader.bytes())) > count) throw tooLong();
+function readSize(dimension: Reader): number {
+  let size = 0;
+  while (dimension.next()) {
+    if (dimension.field === 1 && dimension.wireType === WIRE.varint)
+      size = Number(BigInt.asIntN(64, dimension.bigVarint()));
+    else dimension.skip();
   }
-  const last = items.at(-1) ?? new Uint8Array();
-  while (items.length < count) items.push(last);
-  return items;
+  return size;
 }
 
-/** The values' little-endian bytes. A short list's last value fills the rest, and an empty one leaves zeros. */
-function readTypedList(bytes: Buffer, dtype: NumericDType, size: number): Uint8Array {
-  const [field, entryBytes] = TYPED_LISTS[dtype] ?? INT_LIST;
-  const elementBytes = bytesPerElement(dtype);
-  const values = Buffer.from(new ArrayBuffer(size));
-  const integer = Buffer.alloc(8);
-  let filled = 0;
-  const readEntry = (reader: Reader): void => {
-    if (filled >= size) throw tooLong();
-    if (entryBytes === 0) {
-      const value = reader.bigVarint();
-      integer.writeBigUInt64LE(dtype === 'bool' ? BigInt(value !== 0n) : value);
-    }
-    filled += (entryBytes === 0 ? integer.subarray(0, elementBytes) : reader.fixed(entryBytes)).copy(values, filled);
-  };
-  const unpackedType = { 0: WIRE.varint, 4: WIRE.fixed32, 8: WIRE.fixed64 }[entryBytes];
-  for (const reader = new Reader(bytes); reader.next();) {
-    if (reader.field !== field) reader.skip();
-    else if (reader.wireType === unpackedType) readEntry(reader);
-    else for (const packed = reader.message(); !packed.isDone;) readEntry(packed);
-  }
-  if (filled % elementBytes !== 0) throw violation('a complex tensor has half a value');
-  if (filled > 0) values.fill(values.subarray(filled - elementBytes, filled), filled);
-  return new Uint8Array(values.buffer);
+/** As in NumPy's reshape, one size may be -1 and then follows from the number of elements in `tensor_content`. */
+function resolveShape(sizes: number[], contentCount: number): number[] {
+  const unknownAt = contentCount > 0 ? sizes.indexOf(UNKNOWN_SIZE) : -1;
+  const shape = unknownAt < 0 ? sizes : sizes.with(unknownAt, contentCount / elementCount(sizes.with(unknownAt, 1)));
+  if (shape.every((size) => Number.isSafeInteger(size) && size >= 0)) return shape;
+  throw violation(`a tensor has the impossible shape ${formatShape(sizes)}`);
 }

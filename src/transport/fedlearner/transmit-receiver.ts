@@ -1,5 +1,6 @@
 import { status } from '@grpc/grpc-js';
 import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { CODES } from '../../channel/control.js';
 import type { LinkBasics, Tally } from '../../channel/link.js';
 import { contentBytes, costOf, tensorTooLarge } from '../../channel/message.js';
 import type { Message } from '../../channel/message.js';
@@ -49,6 +50,13 @@ export class TransmitReceiver {
     this.drop();
   }
 
+  /** A code on the peer's own stream is the one thing that ends Fedlearner before its heartbeat timeout. */
+  reportFailure(): void {
+    this.stream?.call.write({ code: CODES.EXCEPTION });
+    this.stream?.call.end();
+    this.stream = undefined;
+  }
+
   accept(call: TransmitCall): void {
     this.drop();
     const stream: Stream = { call };
@@ -70,7 +78,7 @@ export class TransmitReceiver {
   }
 
   /** An OK status would make Fedlearner forget what it has not had acknowledged, so a stream is dropped with an error. */
-  private drop(): void {
+  drop(): void {
     this.stream?.call.emit('error', { code: status.UNAVAILABLE, details: 'Open a new stream.' });
     this.stream = undefined;
   }

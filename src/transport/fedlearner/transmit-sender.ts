@@ -5,8 +5,11 @@ import type { LinkBasics, Tally } from '../../channel/link.js';
 import { contentBytes } from '../../channel/message.js';
 import type { DataMessage } from '../../channel/message.js';
 import { deferred } from '../../core/deferred.js';
+import { publicError } from '../../core/errors.js';
+import type { FedbridgeError } from '../../core/errors.js';
 import { Queue } from '../../core/queue.js';
 import { arrayOf, bytesOf } from '../../core/tensor.js';
+import { formatBytes, printable, quoted } from '../../core/text.js';
 import type { Connection } from '../connection.js';
 import type { Dialler } from '../dialler.js';
 import { METHODS } from '../methods.js';
@@ -14,6 +17,11 @@ import type { SendResponse } from '../methods.js';
 import type { Writer } from '../protobuf.js';
 import { IDENTIFIER_HEADER, encodeEnvelope } from './envelopes.js';
 import type { Mark } from './envelopes.js';
+
+/** Protobuf's ceiling, less room for an envelope. */
+const MAX_CONTENT_BYTES = 2 ** 31 - 2 ** 16;
+
+type StreamEnd = 'delivered' | 'broken' | 'silent';
 
 interface Entry {
   envelope: Writer;
@@ -24,6 +32,7 @@ export interface SenderEvents {
   onRoom(): void;
   /** The peer answered with a code other than OK. */
   onRefused(code: number): void;
+  onFault(error: FedbridgeError): void;
 }
 
 /** Our Transmit stream: numbered envelopes, kept until acknowledged and sent again on a new stream after any fault. */
@@ -49,10 +58,17 @@ export class TransmitSender {
   }
 
   send(message: Mark | DataMessage): void {
+    const bytes = message.kind === 'data' ? contentBytes(message.tensor) : 0;
+    if (message.kind === 'data' && bytes > MAX_CONTENT_BYTES) {
+      const what = `The tensor ${quoted(message.name)} takes ${formatBytes(bytes)}`;
+      return this.events.onFault(
+        publicError('LIMIT_EXCEEDED', `${what}, and Fedlearner's protocol carries less than 2 GiB. Send less at once.`),
+      );
+    }
     const entry = this.snapshot(this.firstSeq + this.unacked.length, message);
     this.unacked.push(entry);
     this.queuedBytes += entry.envelope.length;
-    if (message.kind === 'data') this.tally.add('bytesSent', contentBytes(message.tensor));
+    if (message.kind === 'data') this.tally.add('bytesSent', bytes);
     if (this.stream) this.write(this.stream, this.unacked.length - 1);
     this.running ??= this.run();
   }
@@ -84,22 +100,26 @@ export class TransmitSender {
   }
 
   private async run(): Promise<void> {
-    let silenceLimitMs = this.settings.silenceLimitMs;
+    let patience = 1;
     await this.dialler.keepTrying(async (connection) => {
       if (this.isClosing && this.unacked.length === 0) return true;
       if (this.everSent > 0) this.tally.add('reconnects');
-      const end = await this.runStream(connection, silenceLimitMs);
-      // A slow path and a paused peer look silent too, so each silence earns the next stream more patience.
-      silenceLimitMs = end === 'silent' ? silenceLimitMs * 2 : this.settings.silenceLimitMs;
+      const seqBefore = this.firstSeq;
+      const end = await this.runStream(connection, this.settings.silenceLimitMs * patience);
+      // A slow path and a paused peer look silent too, so each silence in a row earns the next stream more patience.
+      if (this.firstSeq > seqBefore) patience = 1;
+      if (end === 'silent') patience *= 2;
       return end === 'delivered' || (this.isClosing && this.unacked.length === 0);
     });
   }
 
-  private async runStream(connection: Connection, silenceLimitMs: number): Promise<'delivered' | 'broken' | 'silent'> {
-    const end = deferred<'delivered' | 'broken' | 'silent'>();
+  private async runStream(connection: Connection, silenceLimitMs: number): Promise<StreamEnd> {
+    const end = deferred<StreamEnd>();
     const stream = connection.stream(METHODS.transmit, { [IDENTIFIER_HEADER]: this.settings.identifier });
-    stream.on('data', (response: SendResponse) => this.handleResponse(response));
-    stream.once('status', ({ code }: StatusObject) => {
+    stream.on('data', (response: SendResponse) => this.stream === stream && this.handleResponse(response));
+    stream.once('status', ({ code, details }: StatusObject) => {
+      // Any other status may pass, but sending this message again cannot help.
+      if (code === status.RESOURCE_EXHAUSTED && /larger than/.test(details)) this.events.onFault(tooLarge(details));
       const isDelivered = code === status.OK && stream.writableEnded;
       setImmediate(() => end.resolve(isDelivered ? 'delivered' : 'broken'));
     });
@@ -136,4 +156,12 @@ export class TransmitSender {
     }
     this.events.onRoom();
   }
+}
+
+function tooLarge(details: string): FedbridgeError {
+  return publicError(
+    'LIMIT_EXCEEDED',
+    `The peer refused a tensor as too large (${printable(details, 200)}). ` +
+      'Raise its limit, which in fedbridge is --max-tensor-bytes (maxTensorBytes), or send less at once.',
+  );
 }
