@@ -16,7 +16,7 @@ import {
   usesByValue,
 } from './onnx/nodes.js';
 import type { Use } from './onnx/nodes.js';
-import { DATA_TYPES, dtypeOf, floatsOf, isFloat } from './onnx/tensors.js';
+import { DATA_TYPES, dtypeOf, isFloat, rawDataOf } from './onnx/tensors.js';
 import { checkPatterns, matches, natureJudge, type Nature, type ParameterPatterns } from './parameters.js';
 import type { Shape } from './shapes.js';
 import { findIndexRanges, type IndexRange } from './table-rows.js';
@@ -33,7 +33,12 @@ export interface Weight {
   name: string;
   kind: 'dense' | 'table' | 'statistic' | 'frozen';
   shape: Shape;
-  initial: Float32Array;
+  /** Its float32 values in the file, where they need not be aligned. */
+  initial: Uint8Array;
+}
+
+export function initialValues({ initial }: Weight): Float32Array {
+  return new Float32Array(new Uint8Array(initial).buffer);
 }
 
 export interface BlueprintOptions extends ParameterPatterns {
@@ -123,7 +128,7 @@ function weightsOf(model: Model, roles: Map<string, Role>): Map<string, Weight> 
     const role = roles.get(name);
     const kind = role === 'dense' || role === 'table' || role === 'statistic' ? role : 'frozen';
     if (!role || (kind === 'frozen' && elementCount(shape) <= MAX_EMBEDDED_VALUES)) continue;
-    weights.set(name, { name, kind, shape, initial: floatsOf(tensor) });
+    weights.set(name, { name, kind, shape, initial: rawDataOf(tensor) ?? new Uint8Array() });
   }
   return weights;
 }

@@ -1,6 +1,6 @@
 import { Random } from '../core/random.js';
 import { elementCount, floatTensor, type FloatTensor, type Tensors } from '../core/tensor.js';
-import { makeBlueprint, type Blueprint, type Weight } from './blueprint.js';
+import { initialValues, makeBlueprint, type Blueprint, type Weight } from './blueprint.js';
 import { checked, checkNamesKnown } from './check-tensors.js';
 import { Engine } from './engine.js';
 import { feedOutputGradients, gradientOf, inputGradients, tableGradient } from './gradients.js';
@@ -54,7 +54,7 @@ export async function computeGradients(
     blueprint.inputs.map((spec) => [spec.name, checked(spec, inputs[spec.name], 'input')]),
   );
   const weights: Values = new Map(
-    [...blueprint.weights].map(([name, { shape, initial }]) => [name, floatTensor(shape, initial)]),
+    [...blueprint.weights].map(([name, weight]) => [name, floatTensor(weight.shape, initialValues(weight))]),
   );
   const engine = new Engine(blueprint, 1);
   try {

@@ -10,7 +10,7 @@ export const STATISTIC_SLOTS = [3, 4];
 
 export function isUniform(tensor: OnnxTensor): boolean {
   const values = floatsOf(tensor);
-  return values.every((value) => value === values[0]);
+  return values.length > 1 && values.every((value) => value === values[0]);
 }
 
 /**

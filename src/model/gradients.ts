@@ -34,10 +34,13 @@ export function gradientOf(plan: Plan, values: Values, name: string, shape: Shap
   return (values.get(plan.gradients.get(name) ?? '') as FloatTensor | undefined) ?? zeros(shape);
 }
 
+/** Copies, so that the caller may add noise to them: a weight's gradient can be the very same value. */
 export function inputGradients({ gradientInputs }: Blueprint, plan: Plan, values: Values): Record<string, FloatTensor> {
-  return Object.fromEntries(
-    gradientInputs.map((name) => [name, gradientOf(plan, values, name, values.get(name)?.shape ?? [])]),
-  );
+  const entries = gradientInputs.map((name) => {
+    const { shape, data } = gradientOf(plan, values, name, values.get(name)?.shape ?? []);
+    return [name, floatTensor(shape, data.slice())] as const;
+  });
+  return Object.fromEntries(entries);
 }
 
 /** Adds up the parts, so that each row stands once, in the order of its first appearance. */

@@ -1,6 +1,7 @@
 import { invalidArgument } from './check-tensors.js';
 import type { SparseGradient } from './gradients.js';
 import { loadKernels, type Kernels } from './kernels.js';
+import { inSlices } from './runtime/slices.js';
 import { filled, range } from './shapes.js';
 
 const OPTIMIZERS = {
@@ -87,10 +88,12 @@ export class Optimizer {
   }
 
   /** `sparse` has an entry for each table, in which no row repeats. */
-  step(sparse: SparseGradient[]): void {
+  async step(sparse: SparseGradient[]): Promise<void> {
     this.steps++;
     const scale = this.clipScale([this.denseGradient, ...sparse.map(({ values }) => values)]);
-    this.update(this.dense, this.denseGradient, this.denseGradient.length, scale);
+    await inSlices(this.denseGradient.length, (start, end) =>
+      this.update(this.dense, this.denseGradient, start, end, scale),
+    );
     sparse.forEach((gradient, at) => this.updateRows(this.tables[at], gradient, scale));
   }
 
@@ -111,15 +114,17 @@ export class Optimizer {
       const part = places.subarray(start, start + SCRATCH_LENGTH);
       this.scratchGradient.set(values.subarray(start, start + part.length));
       homes.forEach((home, slot) => gather(home, part, gathered[slot]));
-      this.update(this.scratch, this.scratchGradient, roundUpToVector(part.length), scale);
+      this.update(this.scratch, this.scratchGradient, 0, roundUpToVector(part.length), scale);
       homes.forEach((home, slot) => scatter(gathered[slot], part, home));
     }
   }
 
-  private update({ weights, moments }: Slots, gradient: Float32Array, length: number, scale: number): void {
-    if (length === 0) return;
+  private update({ weights, moments }: Slots, gradient: Float32Array, start: number, end: number, scale: number): void {
     const { optimizer, lr, weightDecay } = this.settings;
-    const place = [weights.byteOffset, gradient.byteOffset, ...moments.map(({ byteOffset }) => byteOffset), 4 * length];
+    const place = [
+      ...[weights, gradient, ...moments].map(({ byteOffset }) => byteOffset + 4 * start),
+      4 * (end - start),
+    ];
     if (optimizer === 'sgd' || optimizer === 'adagrad')
       return this.kernels[optimizer](...place, scale, weightDecay, lr);
     const [decay, shrink] = optimizer === 'adamw' ? [0, 1 - lr * weightDecay] : [weightDecay, 1];

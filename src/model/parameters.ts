@@ -16,9 +16,12 @@ export interface ParameterPatterns {
 /** `folded` is a constant that the exporter computed, perhaps from a parameter. */
 export type Nature = 'parameter' | 'buffer' | 'constant' | 'folded';
 
+const SAMPLE_VALUES = 4096;
+
 /** The names that PyTorch's dynamo exporter gives to values that were no attribute of the module. */
 const GENERATED_NAME = new RegExp(
-  '^(val_\\d+|\\w+_cast|\\w+_default|const|tmp|lifted_tensor|scalar_tensor|_to_copy|clone|full|ones|zeros|eye|arange|' +
+  '^(val_\\d+|\\w+_cast|\\w+_default|const|tmp|lifted_tensor|scalar_tensor|_to_copy|clone|eye|arange|linspace|' +
+    '(new_)?(full|ones|zeros)(_like)?|repeat|cat|stack|permute|squeeze|select|neg|exp|log|sin|cos|rsqrt|' +
     'tri[lu]|where|masked_fill|unsqueeze|expand|view|slice|add|sub|mul|div|sqrt|pow)(_\\d+)?$',
 );
 
@@ -75,10 +78,11 @@ export function natureJudge({ graph, producer }: Model): (tensor: OnnxTensor, us
     const mark = marks.get(name);
     if (mark) return mark === 'PARAMETER' ? 'parameter' : 'buffer';
     if (/running_(mean|var)$/.test(name)) return 'buffer';
-    if (floatsOf(tensor).some((value) => Math.abs(value) > 1e8)) return 'constant'; // An attention mask.
+    const sample = floatsOf(tensor, SAMPLE_VALUES);
+    if (sample.some((value) => Math.abs(value) > 1e8)) return 'constant'; // An attention mask.
     if (producer !== 'pytorch') return dims.length === 0 || uses.every(isSetting) ? 'constant' : 'parameter';
     if (!GENERATED_NAME.test(name) && !(hasMarks && !name.includes('.'))) return 'parameter';
     if (uses.some((use) => isLayerWeight(tensor, use, makers))) return 'parameter';
-    return new Set(floatsOf(tensor).subarray(0, 4096)).size > 2 ? 'folded' : 'constant';
+    return new Set(sample).size > 2 ? 'folded' : 'constant';
   };
 }

@@ -36,7 +36,7 @@ export type Reduce = (gradients: Gradients) => Promise<void> | void;
 
 /**
  * One party's ONNX model, trained in place. Calls take effect in the order in which they are made, and several passes
- * may be in flight. Tensors are not copied: leave a pass's inputs, outputs and gradients unchanged until its step.
+ * may be in flight. Nothing is copied: leave a pass's inputs, outputs and output gradients unchanged until its step.
  */
 export class TrainableModel {
   readonly inputs: TensorSpec[];
@@ -139,13 +139,13 @@ export class TrainableModel {
       const plan = await this.planOf(state);
       await this.engine.runStage(plan.late, state.values, state.version.byName);
       this.passes.end(pass);
-      await this.update(this.store.collect({ plan, values: state.values }), reduce);
+      await this.update(await this.store.collect({ plan, values: state.values }), reduce);
     });
   }
 
   /** A step from zero gradients, for a worker whose share of a batch is empty. */
   stepWithoutRows(reduce: Reduce): Promise<void> {
-    return this.inTurn(() => this.update(this.store.collect(), reduce));
+    return this.inTurn(async () => this.update(await this.store.collect(), reduce));
   }
 
   /** Runs in inference mode, as the saved model would. */
@@ -251,7 +251,7 @@ export class TrainableModel {
   private async update(gradients: Gradients, reduce: Reduce | undefined): Promise<void> {
     if (!reduce) return this.store.apply(gradients);
     await reduce(gradients);
-    this.store.apply({ ...gradients, sparse: this.store.tidy(gradients.sparse) });
+    await this.store.apply({ ...gradients, sparse: this.store.tidy(gradients.sparse) });
   }
 }
 

@@ -1,12 +1,13 @@
 import { FedbridgeError } from '../core/errors.js';
-import { elementCount, floatTensor, type Tensors } from '../core/tensor.js';
+import { bytesOf, elementCount, floatTensor, type Tensors } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
-import type { Blueprint, Weight } from './blueprint.js';
+import { initialValues, type Blueprint, type Weight } from './blueprint.js';
 import { invalidArgument } from './check-tensors.js';
 import { gradientOf, sumRows, tableGradient, type SparseGradient } from './gradients.js';
 import { Optimizer, roundUpToVector, type OptimizerOptions } from './optimizer.js';
 import type { Plan } from './plan.js';
 import type { Values } from './runtime/sessions.js';
+import { copyInSlices } from './runtime/slices.js';
 
 /** What one step is about to apply. */
 export interface Gradients {
@@ -62,21 +63,21 @@ export class WeightStore {
     const ofKind = (wanted: Weight['kind']): Weight[] =>
       [...blueprint.weights.values()].filter(({ kind }) => kind === wanted);
     [this.dense, this.tables] = [ofKind('dense'), ofKind('table')];
-    const tables = this.tables.map(({ initial }) => initial.slice());
+    const tables = this.tables.map(initialValues);
     this.optimizer = new Optimizer(options, this.layOut(this.dense), tables);
     const statistics = new Float32Array(this.layOut(ofKind('statistic')));
     const unversioned: Values = new Map([
       ...this.tables.map(({ name, shape }, at) => [name, floatTensor(shape, tables[at])] as const),
-      ...ofKind('frozen').map(({ name, shape, initial }) => [name, floatTensor(shape, initial.slice())] as const),
+      ...ofKind('frozen').map((weight) => [weight.name, floatTensor(weight.shape, initialValues(weight))] as const),
     ]);
     this.current = this.versionOver(this.optimizer.dense.weights, statistics, unversioned);
     for (const { name, initial } of [...this.dense, ...ofKind('statistic')]) {
-      (this.current.byName.get(name)?.data as Float32Array).set(initial);
+      bytesOf(this.current.byName.get(name)?.data as Float32Array).set(initial);
     }
   }
 
   /** Gathers what a finished backward run computed; without one, the gradients are zero. */
-  collect(run?: { plan: Plan; values: Values }): Gradients {
+  async collect(run?: { plan: Plan; values: Values }): Promise<Gradients> {
     const dense = this.optimizer.denseGradient;
     const statistics = this.current.statistics.slice();
     if (!run) {
@@ -87,8 +88,9 @@ export class WeightStore {
       };
     }
     const { plan, values } = run;
-    for (const { name, shape } of this.dense)
-      dense.set(gradientOf(plan, values, name, shape).data, this.offsets.get(name));
+    for (const { name, shape } of this.dense) {
+      await copyInSlices(gradientOf(plan, values, name, shape).data, dense.subarray(this.offsets.get(name)));
+    }
     for (const { running, batch, momentum, correction } of plan.statistics) {
       const offset = this.offsets.get(running);
       if (offset === undefined) continue;
@@ -114,9 +116,9 @@ export class WeightStore {
     });
   }
 
-  apply({ sparse, statistics }: Gradients): void {
+  async apply({ sparse, statistics }: Gradients): Promise<void> {
     this.stash();
-    this.optimizer.step(sparse);
+    await this.optimizer.step(sparse);
     this.current.statistics.set(statistics);
   }
 

@@ -105,3 +105,10 @@ test('without onnxruntime-node, the WebAssembly runtime trains, and a warning gi
   });
   expect(largestGap(facts.gradient, expected.inputGrads.x.data)).toBeLessThan(1e-6);
 });
+
+test('process.exit during a slow run keeps its exit code', async () => {
+  const body = `${slowInference(modelPath(heavy(8)))}
+    setTimeout(() => process.exit(7), 60);
+    for (;;) await model.infer({ x: { dtype: 'float32', shape: [400, 256], data: new Float32Array(400 * 256) } });`;
+  await expect(runScript(packagePath('.'), body)).rejects.toMatchObject({ code: 7, stderr: '' });
+});

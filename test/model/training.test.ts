@@ -405,3 +405,34 @@ test('indices that the model changes before it looks them up are left to the run
     message: expect.stringContaining('An index is out of range'),
   });
 });
+
+test('a weight that is updated in several slices is updated once everywhere', async () => {
+  const length = 2 ** 21 + 6;
+  const w = { shape: [length], data: new Float32Array(length).fill(1) };
+  const model = await load(
+    modelFile({
+      inputs: { x: ['n', length] },
+      outputs: { y: ['n', length] },
+      weights: { w },
+      nodes: [['Add', ['x', 'w'], 'y']],
+    }),
+    { optimizer: 'sgd', lr: 0.5 },
+  );
+  const x = { dtype: 'float32', shape: [1, length], data: new Float32Array(length).map((_, at) => at % 7) };
+  await trainStep(model, { x });
+  expect(weightsOf(model).w.findIndex((value, at) => value !== 1 - 0.5 * (1 + (at % 7)))).toBe(-1);
+});
+
+test('changing the returned gradient does not change the update', async () => {
+  const file = modelFile({
+    inputs: { x: ['n', 2] },
+    outputs: { y: ['n', 2] },
+    weights: { w: floats([1, 2], [0, 0]) },
+    nodes: [['Add', ['x', 'w'], 'y']],
+  });
+  const model = await load(file, { optimizer: 'sgd', lr: 1, peerInputs: ['x'] });
+  const pass = await model.forward({ x: noise([1, 2]) });
+  (await model.backward(pass, { y: floats([1, 2], [1, 2]) })).x.data.fill(9);
+  await model.step(pass);
+  expect([...weightsOf(model).w]).toEqual([-1, -2]);
+});

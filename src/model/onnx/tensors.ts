@@ -51,9 +51,9 @@ export function rawDataOf(tensor: OnnxTensor): Uint8Array | undefined {
   }
 }
 
-/** A float32 tensor's values; a view of the file where that is aligned. */
-export function floatsOf(tensor: OnnxTensor): Float32Array {
-  return arrayOf('float32', rawDataOf(tensor) ?? new Uint8Array()) as Float32Array;
+/** A float32 tensor's values, or its first few; a view of the file where that is aligned. */
+export function floatsOf(tensor: OnnxTensor, maxCount = Infinity): Float32Array {
+  return arrayOf('float32', rawDataOf(tensor)?.subarray(0, 4 * maxCount) ?? new Uint8Array()) as Float32Array;
 }
 
 export function toNumbers(data: NumericArray): number[] {
