@@ -1,5 +1,4 @@
 // Dropout and BatchNormalization. A loaded graph is kept in inference mode, and put into training mode for each shape.
-import type { Random } from '../core/random.js';
 import { elementCount, floatTensor, type FloatTensor } from '../core/tensor.js';
 import { evaluateConstants } from './onnx/constants.js';
 import type { GraphBuilder } from './onnx/graph-builder.js';
@@ -95,7 +94,7 @@ export function inTrainingMode(
   return graph;
 }
 
-export function drawMask({ shape, ratio }: DropoutMask, random: Random): FloatTensor {
+export function drawMask({ shape, ratio }: DropoutMask, random: { next(): number }): FloatTensor {
   const data = new Float32Array(elementCount(shape));
   const kept = 1 / (1 - ratio);
   for (let i = 0; i < data.length; i++) data[i] = random.next() < ratio ? 0 : kept;

@@ -5,6 +5,7 @@ import { messageOf } from '../../core/errors.js';
 
 export type RuntimeName = 'native' | 'web';
 
+/** @internal The runtime's declarations need the browser's types, which a user's project may lack. */
 export interface Runtime {
   name: RuntimeName;
   ort: typeof Ort;
@@ -30,7 +31,7 @@ function load(): Runtime {
   }
 }
 
-/** Loads on first use, so that commands which run no model do not pay for it. */
+/** @internal Loads on first use, so that commands which run no model do not pay for it. */
 export function loadRuntime(): Runtime {
   return (loaded ??= load());
 }
