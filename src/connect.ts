@@ -1,7 +1,10 @@
 // Puts the bridge, the channel and the transport together.
 import type { AcceptBlock } from './bridge/blocks.js';
 import { Iterations } from './bridge/iterations.js';
+import { Messages } from './bridge/messages.js';
+import type { NamedTensor } from './bridge/messages.js';
 import type { LinkState, Protocol } from './channel/link.js';
+import type { State } from './channel/states.js';
 import { systemClock } from './core/clock.js';
 import { FedbridgeError } from './core/errors.js';
 import type { Tensor } from './core/tensor.js';
@@ -56,7 +59,10 @@ export class Bridge {
   }
 
   async sendAny(name: string, { typeUrl, value }: AnyMessage): Promise<void> {
-    await this.iterations.send(name, { dtype: 'uint8', shape: [value.length], data: value }, String(typeUrl));
+    if (typeof typeUrl !== 'string' || !(value instanceof Uint8Array)) {
+      throw new FedbridgeError('INVALID_ARGUMENT', 'An Any message needs a string typeUrl and a Uint8Array value.');
+    }
+    await this.iterations.send(name, { dtype: 'uint8', shape: [value.length], data: value }, typeUrl);
   }
 
   async receiveAny(name: string): Promise<AnyMessage> {
@@ -104,5 +110,45 @@ export class Bridge {
   async fail(error: FedbridgeError): Promise<void> {
     this.iterations.link.fail(error);
     await this.ended;
+  }
+}
+
+export type ChannelOptions = LinkOptions;
+
+/** Named tensors to and from one peer, each once and in order, without iterations. */
+export class Channel {
+  private constructor(private readonly messages: Messages<Endpoint>) {}
+
+  /** Resolves once both parties have connected, whichever came first. */
+  static async connect(options: ChannelOptions): Promise<Channel> {
+    const settings = linkSettings(options);
+    const messages = new Messages(settings, systemClock, (listener) => new Endpoint(settings, listener));
+    await messages.link.open();
+    return new Channel(messages);
+  }
+
+  /** `READY` until either party closes, and `DONE` or `ERROR` at the end. */
+  get state(): State {
+    return this.messages.link.state().state;
+  }
+
+  /** What the two parties turned out to speak. */
+  get protocol(): Protocol {
+    return this.messages.link.state().protocol;
+  }
+
+  /** Waits while the queue is full. Once it resolves, the array may be reused. A name may be sent many times. */
+  send(name: string, tensor: Tensor): Promise<void> {
+    return this.messages.send(name, tensor);
+  }
+
+  /** The next message, or undefined once the peer has closed and all of its messages have been read. */
+  receive(): Promise<NamedTensor | undefined> {
+    return this.messages.receive();
+  }
+
+  /** Delivers what is queued, discards what is unread, and leaves no handle open. */
+  close(): Promise<void> {
+    return this.messages.close();
   }
 }

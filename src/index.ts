@@ -1,5 +1,5 @@
-export { Bridge } from './connect.js';
-export type { AnyMessage, BridgeOptions } from './connect.js';
+export { Bridge, Channel } from './connect.js';
+export type { AnyMessage, BridgeOptions, ChannelOptions } from './connect.js';
 export { FedbridgeError } from './core/errors.js';
 export type { ErrorCode } from './core/errors.js';
 export type { Logger } from './core/logger.js';

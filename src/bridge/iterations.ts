@@ -1,15 +1,14 @@
 import type { Link, LinkBasics, LinkListener } from '../channel/link.js';
-import { MAX_NAME_BYTES, tensorBytes, tensorTooLarge } from '../channel/message.js';
 import type { DataMessage, Message } from '../channel/message.js';
 import type { Clock } from '../core/clock.js';
 import { awaitedLater, deferred } from '../core/deferred.js';
 import { FedbridgeError, publicError, toFedbridgeError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
-import { checkTensor } from '../core/tensor.js';
 import type { Tensor } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { Blocks } from './blocks.js';
 import type { AcceptBlock } from './blocks.js';
+import { checkName, checkOutgoing } from './checks.js';
 import { Mailbox } from './mailbox.js';
 import { SendGate } from './send-gate.js';
 import { Watchdog, describeWanted } from './watchdog.js';
@@ -28,11 +27,6 @@ interface OpenIteration {
 }
 
 const misuse = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
-
-function checkName(name: string): void {
-  if (typeof name === 'string' && Buffer.byteLength(name) <= MAX_NAME_BYTES && !/\p{Cs}/u.test(name)) return;
-  throw misuse(`A name must be text of at most ${MAX_NAME_BYTES} bytes.`);
-}
 
 /** Iterations of start, data and commit over a link. The link is made with this as its listener. */
 export class Iterations<OwnLink extends Link = Link> implements LinkListener {
@@ -75,13 +69,9 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
 
   async send(name: string, tensor: Tensor, typeUrl?: string): Promise<void> {
     const { number: iteration, sent } = this.current('send');
-    const { maxTensorBytes, role } = this.settings;
-    checkName(name);
+    checkOutgoing(name, tensor, this.settings);
     if (typeUrl !== undefined) checkName(typeUrl);
-    checkTensor(name, tensor);
     if (sent.has(name)) throw misuse(`${quoted(name)} has been sent already in iteration ${iteration}.`);
-    const bytes = tensorBytes(tensor);
-    if (bytes > maxTensorBytes) throw tensorTooLarge(name, bytes, maxTensorBytes, role);
     sent.add(name);
     await this.post({ kind: 'data', iteration, name, tensor, typeUrl });
   }
@@ -149,7 +139,7 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
         return this.closing ? undefined : this.blocks.handleVerdict(message.accepted);
       case 'block':
         this.blocks
-          .handleOffer(message.name, (accepted) => this.post({ kind: 'verdict', accepted }))
+          .handleOffer(message.name, (accepted) => this.answerOffer(accepted))
           .catch((caught) => this.link.fail(toFedbridgeError(caught)));
     }
   }
@@ -198,6 +188,11 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
       this.watchdog.arm(nowMs);
       await turn;
     } else if (this.failure) throw this.failure;
+  }
+
+  /** Nothing may follow a close. */
+  private async answerOffer(accepted: boolean): Promise<void> {
+    if (!this.closing) await this.post({ kind: 'verdict', accepted });
   }
 
   private watchBlocks(): void {

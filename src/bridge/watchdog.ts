@@ -25,13 +25,14 @@ export interface Wait {
   tensor?: Wanted;
 }
 
+/** The optional members serve waits for a named tensor. */
 export interface Watched {
   waits(): Wait[];
   /** The unread bytes, if they leave no room for more. */
-  fullBufferBytes(): number | undefined;
+  fullBufferBytes?(): number | undefined;
   /** What the peer has said it is waiting for, if we have still not sent it. */
-  owedToPeer(): Wanted | undefined;
-  tellPeer(wanted: Wanted): void;
+  owedToPeer?(): Wanted | undefined;
+  tellPeer?(wanted: Wanted): void;
   fail(error: FedbridgeError): void;
 }
 
@@ -84,7 +85,7 @@ export class Watchdog {
 
   private blockedByBuffer(waits: Wait[], nowMs: number): FedbridgeError | undefined {
     const wait = waits.find(({ tensor }) => tensor);
-    const heldBytes = this.watched.fullBufferBytes();
+    const heldBytes = this.watched.fullBufferBytes?.();
     this.fullSinceMs = wait && heldBytes !== undefined ? Math.min(this.fullSinceMs, nowMs) : Infinity;
     if (!wait?.tensor || heldBytes === undefined) return undefined;
     const graceMs = Math.min(FULL_BUFFER_GRACE_MS, this.settings.receiveTimeoutMs / 2);
@@ -118,7 +119,7 @@ export class Watchdog {
         this.settings.logger.info(
           `Waited ${formatDuration(nowMs - wait.sinceMs)} so far for ${this.peer} ${wait.purpose}.`,
         );
-        if (wait.tensor) this.watched.tellPeer(wait.tensor);
+        if (wait.tensor) this.watched.tellPeer?.(wait.tensor);
       }
       const deadlock = this.deadlock(wait);
       if (deadlock && isNews(deadlock)) this.settings.logger.warn(deadlock);
@@ -126,7 +127,7 @@ export class Watchdog {
   }
 
   private deadlock({ tensor }: Wait): string | undefined {
-    const owed = this.watched.owedToPeer();
+    const owed = this.watched.owedToPeer?.();
     if (!tensor || !owed) return undefined;
     return (
       `The parties are waiting for each other: the ${this.settings.role} for ${describeWanted(tensor)}, and ` +
