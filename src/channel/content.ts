@@ -38,13 +38,14 @@ export function checkSize({ name, dtype, shape, size }: Head): void {
 export function unpackContent({ name, dtype, shape }: Head, bytes: Uint8Array): Tensor {
   if (dtype !== 'string') return { dtype, shape, data: arrayOf(dtype, bytes) };
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const plain = new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length); // Never a Buffer, whatever came.
   const data: Uint8Array[] = [];
   const count = elementCount(shape);
   let at = 0;
   while (data.length < count && at + STRING_PREFIX_BYTES <= bytes.length) {
     const from = at + STRING_PREFIX_BYTES;
     at = from + view.getUint32(at, true);
-    data.push(bytes.subarray(from, at));
+    data.push(plain.subarray(from, at));
   }
   if (data.length < count || at !== bytes.length) throw violation(`the strings of ${quoted(name)} do not fill it`);
   return { dtype, shape, data };

@@ -30,6 +30,9 @@ const SHARED_FAILURES = new Map<string, ErrorCode>([
   ['PEER_LOST', 'PEER_LOST'],
 ]);
 
+/** Leaves time to dial again, more than once, before the peer is lost. */
+export const silenceLimitMs = (heartbeatTimeoutMs: number): number => heartbeatTimeoutMs / 4;
+
 export interface SessionSettings extends LinkBasics {
   heartbeatTimeoutMs: number;
 }
@@ -43,10 +46,14 @@ export class Session<Lane> {
   readonly outbox: Outbox;
   readonly inbox: Inbox;
   readonly pulseIntervalMs: number;
+  readonly silenceLimitMs: number;
   /** Set when the peer reported the failure, and so needs no telling. */
   hasPeerFailed = false;
+  /** Until then another caller may take the peer's place, so that a stray one cannot pin it. It outlasts a failure. */
+  isSettled = false;
   private readonly lanes: Lanes<Lane>;
-  private reply?: Frame['reply'];
+  private latestReply?: Frame['reply'];
+  private owesReply = false;
   private flushAtMs = Infinity;
   private giveUpCloseAtMs = Infinity;
   private wantsClose = false;
@@ -57,9 +64,11 @@ export class Session<Lane> {
     tally: Tally,
   ) {
     const { heartbeatTimeoutMs, stats } = settings;
+    // Only a dialler can replace a silent lane, and it must do so in time for both parties.
     const strictestMs = Math.min(heartbeatTimeoutMs, peer.heartbeatTimeoutMs);
     this.pulseIntervalMs = Math.min(strictestMs / 12, LONGEST_PULSE_INTERVAL_MS);
-    this.lanes = new Lanes(this.pulseIntervalMs, heartbeatTimeoutMs / 4);
+    this.silenceLimitMs = silenceLimitMs(strictestMs);
+    this.lanes = new Lanes(this.pulseIntervalMs, this.silenceLimitMs);
     this.outbox = new Outbox(settings, peer.maxBufferedBytes, tally);
     this.inbox = new Inbox(settings, tally);
     this.control = new Control({
@@ -69,11 +78,6 @@ export class Session<Lane> {
       callTimeoutMs: heartbeatTimeoutMs,
       stats,
     });
-  }
-
-  /** Until then another caller may take the peer's place, so that a stray one cannot pin it. */
-  get isSettled(): boolean {
-    return hasConnected(this.control.state) || this.inbox.received > 0;
   }
 
   /** A peer that has closed reads nothing more, so there is no need to queue anything for it. */
@@ -137,11 +141,13 @@ export class Session<Lane> {
     const messages = this.inbox.handleParts(frame.firstSeq, frame.parts);
     if (frame.reply) this.control.handleReply(frame.reply.id, frame.reply.code, nowMs);
     // Calls can overtake each other across lanes, and only the latest is awaited.
-    if (frame.call && frame.call.id > (this.reply?.id ?? 0)) {
-      this.reply = { id: frame.call.id, code: this.control.handleCall(frame.call.type, nowMs) };
+    if (frame.call && frame.call.id > (this.latestReply?.id ?? 0)) {
+      this.latestReply = { id: frame.call.id, code: this.control.handleCall(frame.call.type, nowMs) };
+      this.owesReply = true;
     }
+    this.isSettled ||= hasConnected(this.control.state) || this.inbox.received > 0;
     if (frame.parts.length > 0) this.flushBy(nowMs + RIDE_WAIT_MS);
-    if (frame.ackNow || this.reply || this.inbox.owesCredit) this.flushBy(nowMs);
+    if (frame.ackNow || this.owesReply || this.inbox.owesCredit) this.flushBy(nowMs);
     if (wasStalled && this.outbox.canSend) this.flushBy(nowMs);
     this.advanceClose(nowMs);
     return messages;
@@ -179,13 +185,13 @@ export class Session<Lane> {
   private pollData(nowMs: number): Frame | undefined {
     const call = this.control.pollCall(nowMs);
     if (!call && nowMs < this.flushAtMs) return undefined;
-    const frame: Frame = { ...this.report(), call, reply: this.reply };
+    const frame: Frame = { ...this.report(), call, reply: this.owesReply ? this.latestReply : undefined };
     if (!hasPeerClosed(this.control.state)) Object.assign(frame, this.outbox.pollParts());
     const isAwaitingAcks = this.wantsClose || this.outbox.isHalfFull;
     frame.ackNow = isAwaitingAcks && frame.parts.length > 0;
     const isNeeded = call || frame.reply || frame.parts.length > 0 || this.inbox.hasNews;
     this.flushAtMs = frame.parts.length > 0 && this.outbox.canSend ? nowMs : Infinity;
-    this.reply = undefined;
+    this.owesReply = false;
     this.inbox.markReported();
     return isNeeded ? frame : undefined;
   }
@@ -199,6 +205,8 @@ export class Session<Lane> {
     change();
     if (this.lanes.current === before) return;
     this.control.handleCallFailure(nowMs);
+    // The caller may have given up on the old lane before we wrote our reply to it.
+    this.owesReply = this.latestReply !== undefined;
     this.inbox.forgetReports();
     this.outbox.rewind();
     this.flushBy(nowMs);

@@ -1,19 +1,19 @@
 import type { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { Metadata } from '@grpc/grpc-js';
-import type { ServerDuplexStream } from '@grpc/grpc-js';
+import type { ServerDuplexStream, StatusObject } from '@grpc/grpc-js';
 import { CODES } from '../channel/control.js';
 import type { Frame } from '../channel/frame.js';
-import { admit, tokensMatch } from '../channel/identity.js';
+import { tokensMatch } from '../channel/identity.js';
 import type { Hello, Refusal } from '../channel/identity.js';
 import type { Direction } from '../channel/lanes.js';
+import { violation } from '../channel/message.js';
 import { systemClock } from '../core/clock.js';
-import { publicError } from '../core/errors.js';
-import { otherRole } from '../core/role.js';
 import { DialFault, MAX_FRAME_BYTES, toDialFault } from './connection.js';
 import type { Connection } from './connection.js';
 import type { Dialler } from './dialler.js';
 import { decodeFrame } from './frame-codec.js';
+import { Gatekeeper } from './gatekeeper.js';
 import {
   ANSWER_HEADER,
   CALL_HEADER,
@@ -35,18 +35,20 @@ type FrameStream = Pick<Readable, 'on'> & Pick<Writable, 'write' | 'end' | 'writ
 
 /** Supplies a session with lanes: gRPC streams that we dial, and those that we accept. */
 export class GrpcLanes {
-  /** Who last answered at the address that we dial. */
-  private dialledIdentifier?: string;
+  private readonly gatekeeper: Gatekeeper;
 
   constructor(
     private readonly settings: LinkSettings,
     private readonly hello: Hello,
     private readonly driver: SessionDriver,
     private readonly onRefused: (refusal: Refusal) => void,
-  ) {}
+  ) {
+    this.gatekeeper = new Gatekeeper(hello, driver);
+  }
 
   serve(server: Server): void {
-    const limit = { maxMessageBytes: MAX_FRAME_BYTES };
+    // Only the lanes of an admitted peer are read, so only it can be found to send too much.
+    const limit = { maxMessageBytes: MAX_FRAME_BYTES, onOversized: () => this.refuseOversizedFrame() };
     server.serveStream(METHODS.push, limit, (call) => this.accept(server, call, 'in'));
     server.serveStream(METHODS.pull, limit, (call) => this.accept(server, call, 'out'));
   }
@@ -69,24 +71,7 @@ export class GrpcLanes {
   private judge(request: CallRequest | undefined): Refusal | undefined {
     if (!request || !tokensMatch(this.settings.token, request.token)) return 'WRONG_TOKEN';
     const caller = fromWire(request.hello);
-    if (!caller) return 'NO_COMMON_VERSION';
-    const refusal = this.judgeParty(caller);
-    const isForAnother = request.peerIdentifier && request.peerIdentifier !== this.hello.identifier;
-    return isForAnother ? 'OTHER_INSTANCE' : refusal;
-  }
-
-  private judgeParty(party: Hello): Refusal | undefined {
-    const { settledPeer, isOver } = this.driver;
-    const admission = admit(this.hello, settledPeer, party);
-    if (admission === 'SAME_ROLE' || admission === 'NO_COMMON_VERSION') return admission;
-    if (isOver && party.identifier !== settledPeer?.identifier) return 'TRY_AGAIN';
-    if (admission !== 'RESTARTED') return admission === 'ADMIT' ? undefined : admission;
-    this.reportRestart();
-    return 'TRY_AGAIN';
-  }
-
-  private reportRestart(): void {
-    this.driver.fail(publicError('PEER_LOST', `Lost the ${otherRole(this.hello.role)}: it has been restarted.`));
+    return caller ? this.gatekeeper.judgeCaller(caller, request.peerIdentifier) : 'NO_COMMON_VERSION';
   }
 
   private accept(server: Server, call: ServerDuplexStream<Frame | Buffer, Frame | Buffer>, direction: Direction): void {
@@ -109,7 +94,7 @@ export class GrpcLanes {
 
   /** Resolves when the lane has closed. */
   private runDialledLane(connection: Connection, direction: Direction): Promise<boolean> {
-    const { token, heartbeatTimeoutsMs } = this.settings;
+    const { token } = this.settings;
     const peerIdentifier = this.driver.settledPeer?.identifier;
     const request = {
       type: 'CONNECT',
@@ -121,7 +106,7 @@ export class GrpcLanes {
     const method = direction === 'out' ? METHODS.push : METHODS.pull;
     const stream = connection.stream(method, { [CALL_HEADER]: METHODS.call.requestSerialize(request) });
     return new Promise((resolve, reject) => {
-      const cancelTimeout = systemClock.after(heartbeatTimeoutsMs.fedbridge / 4, () => connection.destroy());
+      const cancelTimeout = systemClock.after(this.driver.silenceLimitMs, () => connection.destroy());
       let close: (() => void) | undefined;
       stream.once('metadata', (metadata: Metadata) => {
         cancelTimeout();
@@ -129,9 +114,10 @@ export class GrpcLanes {
         if (!peer) return reject(new DialFault('it is not ready for this party'));
         close = this.attach(stream, connection.socket, { direction, origin: 'dialled' }, peer);
       });
-      stream.once('status', (status: object) => {
+      stream.once('status', (status: StatusObject) => {
         cancelTimeout();
         if (!close) return reject(toDialFault(status));
+        if (status.details.startsWith('Received message larger than max')) this.refuseOversizedFrame();
         // Frames that came before the status are still on their way to us.
         setImmediate(() => {
           close?.();
@@ -141,15 +127,18 @@ export class GrpcLanes {
     });
   }
 
+  /** Dropping only the lane would have the frame sent again for ever. */
+  private refuseOversizedFrame(): void {
+    this.driver.fail(violation(`a frame is over ${MAX_FRAME_BYTES} bytes`));
+  }
+
   private peerIn(answer: CallResponse | undefined): Hello | undefined {
     const peer = fromWire(answer?.hello);
-    const refusal = (answer && refusalIn(answer)) ?? (peer && this.judgeParty(peer));
-    const { settledPeer, laneCount, isOver } = this.driver;
-    const hasLeftItsAddress = refusal === 'OTHER_INSTANCE' && this.dialledIdentifier === settledPeer?.identifier;
-    if (hasLeftItsAddress && laneCount === 0 && !isOver) this.reportRestart();
-    if (refusal) return void this.onRefused(refusal);
-    this.dialledIdentifier = peer?.identifier ?? this.dialledIdentifier;
-    return peer;
+    const refusal = (answer && refusalIn(answer)) ?? (peer && this.gatekeeper.judgeAnswerer(peer));
+    if (!refusal) return peer;
+    this.gatekeeper.handleRefusal(refusal);
+    this.onRefused(refusal);
+    return undefined;
   }
 
   /** Returns what to call when the stream has closed. */

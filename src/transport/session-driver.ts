@@ -4,7 +4,7 @@ import type { Direction } from '../channel/lanes.js';
 import { Tally } from '../channel/link.js';
 import type { Link, LinkListener, LinkState } from '../channel/link.js';
 import type { Message } from '../channel/message.js';
-import { Session } from '../channel/session.js';
+import { Session, silenceLimitMs } from '../channel/session.js';
 import type { SessionSettings } from '../channel/session.js';
 import { hasConnected, hasPeerClosed } from '../channel/states.js';
 import { Alarm } from '../core/clock.js';
@@ -53,6 +53,8 @@ export class SessionDriver implements Link {
   private phase: 'running' | 'leaving' | 'ended' = 'running';
   private isFlushPlanned = false;
   private hasReportedClose = false;
+  private wokeAtMs = 0;
+  private hasPutOffJudging = false;
 
   constructor(
     private readonly settings: SessionSettings,
@@ -71,6 +73,11 @@ export class SessionDriver implements Link {
   /** Whether a new caller should come back for the next channel. */
   get isOver(): boolean {
     return this.phase !== 'running' || this.hasReportedClose;
+  }
+
+  /** How long a lane, or the answer to opening one, may stay silent. */
+  get silenceLimitMs(): number {
+    return this.session?.silenceLimitMs ?? silenceLimitMs(this.settings.heartbeatTimeoutMs);
   }
 
   get laneCount(): number {
@@ -102,7 +109,8 @@ export class SessionDriver implements Link {
     if (this.phase !== 'running') return;
     this.failure = error;
     this.session?.control.end('ERROR');
-    const isPeerGone = !this.session || this.session.hasPeerFailed || hasCode(error, 'PEER_LOST');
+    const isPeerGone =
+      !this.session || this.session.hasPeerFailed || (hasCode(error, 'PEER_LOST') && this.lanes.size === 0);
     if (isPeerGone) this.finish();
     else this.leave();
     this.listener.onFailure(error);
@@ -167,6 +175,10 @@ export class SessionDriver implements Link {
         // They came at some time since the last look, which is at most one pulse ago.
         if (bytesRead > seen) session.handleProgress(lane, nowMs - session.pulseIntervalMs);
       }
+      // After a stall of our own, the peer's signs of life may be waiting unread, so look once more before judging.
+      this.hasPutOffJudging = !this.hasPutOffJudging && nowMs - this.wokeAtMs > 2 * session.pulseIntervalMs;
+      this.wokeAtMs = nowMs;
+      if (this.hasPutOffJudging) return;
       for (const lane of session.handleTime(nowMs)) {
         this.settings.logger.debug('Dropping a connection that has gone silent.');
         this.drop(lane);
