@@ -8,6 +8,7 @@ import { CHUNK_BYTES } from '../channel/frame.js';
 import { messageOf, systemCodeOf } from '../core/errors.js';
 import { printable } from '../core/text.js';
 import { runOnSocket } from './grpc-internals.js';
+import { sharedLookup } from './lookup.js';
 import type { Route } from './route.js';
 import type { Tls } from './tls.js';
 
@@ -24,6 +25,8 @@ const CLIENT_OPTIONS = {
   'grpc.max_receive_message_length': MAX_FRAME_BYTES,
   'grpc-node.flow_control_window': WINDOW_BYTES,
 };
+
+export const TIMED_OUT = 'it timed out: a firewall may be dropping the packets';
 
 /** Why the peer could not be reached, in an operator's words. */
 export class DialFault extends Error {
@@ -53,6 +56,9 @@ export function toDialFault(caught: unknown): DialFault {
   }
   if (code.startsWith('ERR_SSL')) return new DialFault(`TLS failed; it may have refused our certificate (${code})`);
   const { code: grpcCode, details = messageOf(caught) } = caught as Partial<ServiceError>;
+  const httpStatus = /HTTP status code (\d+)/.exec(details)?.[1];
+  if (httpStatus)
+    return new DialFault(`it answered HTTP ${httpStatus}, not gRPC. If it is a proxy, check what is behind it`);
   if (grpcCode === status.UNAUTHENTICATED) return new DialFault(printable(details), true);
   if (grpcCode === status.UNIMPLEMENTED)
     return new DialFault('it speaks gRPC, but is neither fedbridge nor Fedlearner');
@@ -71,14 +77,14 @@ export class Connection {
   /** Rejects with a DialFault. The signal ends only the attempt, not a connection that was made. */
   static async open(route: Route, tls: Tls | undefined, signal: AbortSignal): Promise<Connection> {
     const socket = openSocket(route, tls);
-    const giveUp = (): void =>
-      void socket.destroy(new DialFault('it timed out: a firewall may be dropping the packets'));
+    const giveUp = (): void => void socket.destroy(new DialFault(TIMED_OUT));
     signal.addEventListener('abort', giveUp);
     let socketError: unknown;
     socket.on('error', (error) => (socketError = error));
     let client: Client | undefined;
     try {
       await once(socket, tls ? 'secureConnect' : 'connect');
+      if (!tls) refuseSelfConnection(socket);
       const fault = tls?.faultOf(socket as ReturnType<typeof connectTls>);
       if (fault) throw new DialFault(`its certificate ${fault}`, true);
       // The target is never dialled, since the client is given our socket.
@@ -147,12 +153,23 @@ export class Connection {
   }
 }
 
+/**
+ * Dialling a local port in the ephemeral range, as the default ports are, now and then connects the socket to itself.
+ * An orderly close would then keep the peer from listening there for a minute.
+ */
+function refuseSelfConnection(socket: Socket): void {
+  if (socket.localPort !== socket.remotePort || socket.localAddress !== socket.remoteAddress) return;
+  socket.resetAndDestroy();
+  throw new DialFault(SOCKET_FAULTS.ECONNREFUSED);
+}
+
 const hungUp = (): DialFault => new DialFault(SOCKET_FAULTS.ECONNRESET);
 
 function openSocket({ address }: Route, tls: Tls | undefined): Socket {
-  if (!tls) return connectTcp({ ...address, noDelay: true });
+  const target = { ...address, lookup: sharedLookup };
+  if (!tls) return connectTcp({ ...target, noDelay: true });
   const servername = tls.peerName && !isIP(tls.peerName) ? tls.peerName : undefined;
   // `Tls.faultOf` judges the certificate before a byte is sent, and can say what is wrong with it.
   const leaveToUs = { rejectUnauthorized: false, checkServerIdentity: () => undefined };
-  return connectTls({ ...address, ...tls.context, ...leaveToUs, servername, ALPNProtocols: ['h2'] }).setNoDelay();
+  return connectTls({ ...target, ...tls.context, ...leaveToUs, servername, ALPNProtocols: ['h2'] }).setNoDelay();
 }

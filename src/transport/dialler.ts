@@ -22,22 +22,30 @@ export class Dialler {
 
   /** Lends one connection after another to `use`, with backoff between them, until it resolves to true. */
   async keepTrying(use: (connection: Connection) => Promise<boolean>): Promise<void> {
-    for (let failures = 0; !this.signal.aborted; await pause(retryDelayMs(++failures), this.signal)) {
+    for (let failures = 0; !this.signal.aborted;) {
+      // The backoff after a failed attempt counts from its start, so that a long one is followed by no gap.
+      let sinceMs = systemClock.nowMs();
       try {
         const connection = await this.connect();
-        const sinceMs = systemClock.nowMs();
-        const hangUp = (): void => connection.destroy();
-        this.signal.addEventListener('abort', hangUp);
-        try {
-          if (this.signal.aborted || (await use(connection))) return;
-          if (systemClock.nowMs() - sinceMs > STEADY_MS) failures = 0;
-        } finally {
-          this.signal.removeEventListener('abort', hangUp);
-          hangUp();
-        }
+        const connectedAtMs = systemClock.nowMs();
+        if (await this.lend(connection, use)) return;
+        sinceMs = systemClock.nowMs();
+        if (sinceMs - connectedAtMs > STEADY_MS) failures = 0;
       } catch (caught) {
         if (!this.signal.aborted) this.onFault(toDialFault(caught));
       }
+      await pause(Math.max(0, sinceMs + retryDelayMs(++failures) - systemClock.nowMs()), this.signal);
+    }
+  }
+
+  private async lend(connection: Connection, use: (connection: Connection) => Promise<boolean>): Promise<boolean> {
+    const hangUp = (): void => connection.destroy();
+    this.signal.addEventListener('abort', hangUp);
+    try {
+      return this.signal.aborted || (await use(connection));
+    } finally {
+      this.signal.removeEventListener('abort', hangUp);
+      hangUp();
     }
   }
 

@@ -22,6 +22,7 @@ import type { CallRequest, CallResponse } from './methods.js';
 import { serveProbes } from './probe.js';
 import { Server } from './server.js';
 import { SessionDriver } from './session-driver.js';
+import { abortError } from './settings.js';
 import type { LinkSettings } from './settings.js';
 
 /** How long a refused party goes on answering, so that the other learns of it too. */
@@ -228,8 +229,4 @@ export class Endpoint implements Link {
     await this.server.close();
     this.finished.resolve();
   }
-}
-
-function abortError(reason: unknown): FedbridgeError {
-  return reason instanceof FedbridgeError ? reason : new FedbridgeError('ABORTED', 'Aborted.', { cause: reason });
 }

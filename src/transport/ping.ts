@@ -9,13 +9,16 @@ import { pause, systemClock } from '../core/clock.js';
 import { deferred } from '../core/deferred.js';
 import { FedbridgeError, hasCode } from '../core/errors.js';
 import { formatDuration } from '../core/text.js';
-import { DialFault } from './connection.js';
+import { DialFault, TIMED_OUT } from './connection.js';
 import type { Connection } from './connection.js';
 import { Dialler } from './dialler.js';
 import { CALL_HEADER, answerIn, explain, fromWire, refusalIn, refusing } from './greeting.js';
 import { METHODS } from './methods.js';
 import { serveProbes } from './probe.js';
+import type { ProbeOptions } from './probe.js';
+import type { Route } from './route.js';
 import { Server } from './server.js';
+import { abortError } from './settings.js';
 import type { LinkSettings } from './settings.js';
 
 const ROUND_TRIPS = 9;
@@ -38,39 +41,52 @@ export interface Measurement {
 /** Measures the link without disturbing a job. A party that only listens answers one ping, and has no figures. */
 export async function ping(settings: LinkSettings): Promise<Measurement | undefined> {
   const stop = new AbortController();
-  const probed = deferred();
-  const server = await answerPings(settings, probed.resolve);
-  const stay = (ms: number): Promise<boolean> =>
-    Promise.race([probed.promise.then(() => true), pause(ms, stop.signal).then(() => false)]);
+  const { signal } = settings;
+  signal?.addEventListener('abort', () => stop.abort(), { signal: stop.signal });
+  if (signal?.aborted) stop.abort();
+  const visit = deferred<{ finished: Promise<void> }>();
+  const server = await answerPings(settings, (finished) => visit.resolve({ finished }));
+  const stay = (ms: number): Promise<boolean> => stayForVisit(visit.promise, ms, stop.signal);
   try {
     if (!settings.route) {
       if (await stay(settings.startTimeoutMs)) return undefined;
       throw timedOut(settings, 'No ping came');
     }
-    const { measurement, isPeerPinging } = await measure(settings, settings.route, stop);
+    const { measurement, isPeerPinging } = await measure(settings, settings.route, stop.signal);
     if (server && isPeerPinging) await stay(LINGER_MS);
     return measurement;
   } catch (caught) {
     if (server && hasCode(caught, 'REFUSED')) await stay(LINGER_MS / 2);
-    throw caught;
+    throw signal?.aborted ? abortError(signal.reason) : caught;
   } finally {
     stop.abort();
     await server?.close();
   }
 }
 
+/** Resolves to whether the other side's ping began within the wait. One that has begun may finish. */
+async function stayForVisit(
+  visit: Promise<{ finished: Promise<void> }>,
+  waitMs: number,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const visitor = await Promise.race([visit, pause(waitMs, signal)]);
+  if (visitor) await Promise.race([visitor.finished, pause(MAX_MEASURE_MS, signal)]);
+  return visitor !== undefined;
+}
+
 function timedOut({ startTimeoutMs }: LinkSettings, what: string): FedbridgeError {
   return new FedbridgeError('START_TIMEOUT', `${what}. Waited ${formatDuration(startTimeoutMs)} (--start-timeout).`);
 }
 
-async function answerPings(settings: LinkSettings, onProbed: () => void): Promise<Server | undefined> {
+async function answerPings(settings: LinkSettings, onProbe: ProbeOptions['onProbe']): Promise<Server | undefined> {
   if (!settings.listen) return undefined;
   const server = new Server(settings.tls, settings.logger);
   // A job that dials in the meantime is asked to come back.
   server.serveUnary(METHODS.call, ({ request }) =>
     refusing(tokensMatch(settings.token, request.token) ? 'TRY_AGAIN' : 'WRONG_TOKEN'),
   );
-  serveProbes(server, settings, { identifier: PING_IDENTIFIER, onProbed });
+  serveProbes(server, settings, { identifier: PING_IDENTIFIER, onProbe });
   try {
     await server.listen(settings.listen);
     return server;
@@ -87,29 +103,34 @@ interface Findings {
   isPeerPinging: boolean;
 }
 
-async function measure(
-  settings: LinkSettings,
-  route: NonNullable<LinkSettings['route']>,
-  stop: AbortController,
-): Promise<Findings> {
+async function measure(settings: LinkSettings, route: Route, signal: AbortSignal): Promise<Findings> {
   const outcome = deferred<Findings>();
   const where = formatAddress(route.address);
-  let fault = 'it timed out: a firewall may be dropping the packets';
+  let fault = TIMED_OUT;
+  let isMeasuring = false;
+  let isOverdue = false;
   const giveUp = (): void => outcome.reject(timedOut(settings, `Cannot reach ${where}: ${fault}`));
-  let cancel = systemClock.after(settings.startTimeoutMs, giveUp);
-  const dialler = new Dialler(route, settings.tls, stop.signal, ({ message, isFinal }) => {
+  // The start timeout spares a measurement that is under way, but not a second try at one.
+  void pause(settings.startTimeoutMs, signal).then(async () => {
+    isOverdue = true;
+    if (isMeasuring) await pause(MAX_MEASURE_MS, signal);
+    giveUp();
+  });
+  const dialler = new Dialler(route, settings.tls, signal, ({ message, isFinal }) => {
     if (isFinal) outcome.reject(new FedbridgeError('REFUSED', `Cannot pair with ${where}: ${message}.`));
     else if (message !== fault) settings.logger.info(`No link to ${where} yet: ${message}.`);
     fault = message;
+    isMeasuring = false;
+    if (isOverdue) giveUp();
   });
   void dialler.keepTrying(async (connection) => {
     const roundTripMs = await timeCalls(settings, connection);
-    cancel();
-    cancel = systemClock.after(MAX_MEASURE_MS, giveUp);
+    isMeasuring = true;
+    fault = 'it answers short calls, but the measurement did not finish';
     outcome.resolve(await probe(settings, connection, roundTripMs));
     return true;
   });
-  return outcome.promise.finally(() => cancel());
+  return outcome.promise;
 }
 
 const refused = (refusal: Refusal, { role }: LinkSettings): DialFault =>

@@ -10,7 +10,8 @@ import type { LinkSettings } from './settings.js';
 export interface ProbeOptions {
   /** Stands in the answer's hello. */
   identifier?: string;
-  onProbed?(): void;
+  /** A ping has begun to measure. It hangs up when it has finished. */
+  onProbe?(finished: Promise<void>): void;
 }
 
 export function serveProbes(server: Server, settings: LinkSettings, options: ProbeOptions = {}): void {
@@ -21,7 +22,8 @@ export function serveProbes(server: Server, settings: LinkSettings, options: Pro
     metadata.set(ANSWER_HEADER, METHODS.call.responseSerialize(isWelcome ? { hello } : refusing('WRONG_TOKEN')));
     call.sendMetadata(metadata);
     if (!isWelcome) return void call.end();
-    server.trust(call.getPeer())?.once('close', () => options.onProbed?.());
+    const socket = server.trust(call.getPeer());
+    if (socket) options.onProbe?.(new Promise((resolve) => socket.once('close', () => resolve())));
     call.on('data', () => call.write({}) || call.pause());
     call.on('drain', () => call.resume());
     call.on('end', () => call.end());

@@ -148,3 +148,8 @@ export function linkSettings(options: LinkOptions): LinkSettings {
     expectedRunKey: options.expectedRunKey ?? '',
   };
 }
+
+/** The failure that an aborted `signal` stands for. */
+export function abortError(reason: unknown): FedbridgeError {
+  return reason instanceof FedbridgeError ? reason : new FedbridgeError('ABORTED', 'Aborted.', { cause: reason });
+}
