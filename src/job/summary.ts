@@ -22,6 +22,9 @@ export type ValidationChart =
 export interface Summary {
   formatVersion: number;
   role: Role;
+  /** The same in both parties' summaries. Absent with a Fedlearner peer. */
+  runId?: string;
+  modelSha256?: string;
   steps: number;
   epochs: number;
   /** The epoch whose weights `model.onnx` holds. */

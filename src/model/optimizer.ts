@@ -13,6 +13,10 @@ const OPTIMIZERS = {
 
 export type OptimizerName = keyof typeof OPTIMIZERS;
 
+export function defaultRate(optimizer: OptimizerName): number {
+  return OPTIMIZERS[optimizer].lr;
+}
+
 export interface OptimizerOptions {
   /** As in PyTorch. Default `adam`. */
   optimizer?: OptimizerName;

@@ -29,6 +29,8 @@ export interface TrainableModelOptions extends OptimizerOptions, ParameterPatter
   seed?: number | Uint8Array;
   /** Is warned of export faults. Silent by default. */
   logger?: Logger;
+  /** @internal Only `infer` will be called, so what would stop training does not matter. */
+  isForInference?: boolean;
 }
 
 /** May overwrite `dense` and `statistics` in place and replace the entries of `sparse`, to average them between workers. */
@@ -77,9 +79,10 @@ export class TrainableModel {
     const file = typeof source === 'string' ? await readModel(source) : source;
     checkNamesKnown(peerInputs, file.inputs, 'input');
     const blueprint = makeBlueprint(file, { gradientInputs: [...peerInputs], freeze, trainOnly });
-    const fault = trainingFault(blueprint);
+    const fault = options.isForInference ? undefined : trainingFault(blueprint);
     if (fault) throw invalidModel(file.name, fault);
-    for (const warning of blueprint.warnings) logger.warn(`In the model ${file.name}, ${warning}.`);
+    for (const warning of options.isForInference ? [] : blueprint.warnings)
+      logger.warn(`In the model ${file.name}, ${warning}.`);
     const { warning } = loadRuntime();
     if (warning) logger.warn(warning);
     const model = new TrainableModel(blueprint, options);

@@ -1,0 +1,52 @@
+// Fedlearner has no handshake and no intersection, so flags alone set the schedule.
+import { flagOf, invalidOption } from '../options.js';
+import type { TrainOptions } from '../options.js';
+
+function needsOwnProtocol(options: TrainOptions): keyof TrainOptions | undefined {
+  const inUse: Partial<Record<keyof TrainOptions, unknown>> = {
+    align: options.align === 'psi',
+    validFraction: options.validFraction,
+    validColumn: options.validColumn,
+    codec: options.codec && options.codec !== 'none',
+    pipelineDepth: (options.pipelineDepth ?? 1) > 1,
+    minOverlap: options.minOverlap,
+    baseline: options.baseline,
+    resetLimit: options.resetLimit,
+  };
+  return (Object.keys(inUse) as (keyof TrainOptions)[]).find((name) => inUse[name]);
+}
+
+export function checkFedlearnerOptions(options: TrainOptions): void {
+  const unfit = needsOwnProtocol(options);
+  if (unfit) {
+    const flag = unfit === 'align' ? '--align psi' : flagOf(unfit);
+    throw invalidOption(`${flag} needs fedbridge's own protocol, and this link speaks Fedlearner's. Leave it out.`);
+  }
+  const missing = [
+    options.model === undefined && '--model',
+    options.batchSize === undefined && '--batch-size',
+    options.align !== 'ordered' && 'either --align ordered or --data-path',
+  ].filter(Boolean);
+  if (missing.length === 0) return;
+  throw invalidOption(
+    `Fedlearner's protocol neither matches rows nor agrees on a schedule, so this party needs ${missing.join(', ')}. ` +
+      "Its rows must already be joined with the peer's, and both must use the same batch size.",
+  );
+}
+
+export function checkOwnProtocolOptions({ mode }: TrainOptions): void {
+  if (mode !== 'eval') return;
+  throw invalidOption(
+    '--mode eval is for a Fedlearner peer. With this one, use fedbridge predict, or --protocol fedlearner on both.',
+  );
+}
+
+export function withFedlearnerDefaults(options: TrainOptions): TrainOptions {
+  return {
+    ...options,
+    epochs: options.epochs ?? 1,
+    preprocess: options.preprocess ?? 'none',
+    validFraction: 0,
+    shuffle: false,
+  };
+}

@@ -1,0 +1,104 @@
+import type { Exchange } from '../../bridge/exchange.js';
+import type { Target } from '../../data/target.js';
+import type { Prediction } from '../../data/predictions.js';
+import { TrainableModel } from '../../model/trainable-model.js';
+import { Cut } from '../cut.js';
+import { disagreement, shakeHands } from '../handshake.js';
+import { checkOptions } from '../option-rules.js';
+import { invalidOption, observerOf } from '../options.js';
+import type { JobOptions } from '../options.js';
+import { interpret } from '../scores.js';
+import { Source } from '../source.js';
+import { readTrainedHalf } from '../store/trained-half.js';
+import type { TrainedHalf } from '../store/trained-half.js';
+import { linkSettings } from '../../transport/settings.js';
+import type { InferenceContext } from './joint-inference.js';
+
+export interface ScoringOptions extends JobOptions {
+  /** The directory of a finished training run. */
+  from: string;
+  data: string;
+}
+
+/** This party's trained half with the rows to score, read and checked before it waits for anyone. */
+export class Scorer {
+  private constructor(
+    readonly options: ScoringOptions,
+    readonly half: TrainedHalf,
+    readonly source: Source,
+    readonly model: TrainableModel,
+  ) {}
+
+  static async open(given: ScoringOptions, command: 'predict' | 'serve'): Promise<Scorer> {
+    if (given.protocol === 'fedlearner') {
+      throw invalidOption(
+        `fedbridge ${command} needs its own protocol, so leave out --protocol fedlearner. With Fedlearner, use --mode eval.`,
+      );
+    }
+    const options = { ...given, protocol: 'fedbridge' } as const;
+    const { role, from, data, threads, logger } = options;
+    linkSettings(options);
+    checkOptions(options);
+    if (typeof from !== 'string' || typeof data !== 'string')
+      throw invalidOption(`${command} needs --from and --data.`);
+    observerOf(options)({ kind: 'phase', phase: 'reading' });
+    const half = await readTrainedHalf(from, role);
+    const idColumn = options.idColumn ?? half.idColumn;
+    const reading = {
+      ...options,
+      schema: half.preprocess.schema,
+      idColumn,
+      idOptional: idColumn === undefined,
+      labelColumn: command === 'predict' ? (options.labelColumn ?? half.labelColumn) : undefined,
+      labelOptional: options.labelColumn === undefined,
+    };
+    const source = await Source.open(data, reading, options.wildcard);
+    if (source.layout === 'file' && source.first.rowCount === 0)
+      throw invalidOption(`${data} has no rows. Check --data.`);
+    return new Scorer(
+      options,
+      half,
+      source,
+      await TrainableModel.load(half.modelPath, { threads, logger, isForInference: true }),
+    );
+  }
+
+  /** Refuses a peer whose half is of another run. */
+  async meet(exchange: Exchange, command: 'predict' | 'serve', details: object = {}): Promise<Record<string, unknown>> {
+    const { role } = this.options;
+    const { pairing } = this.half;
+    const peer = await shakeHands(exchange, { role, command, layout: this.source.layout }, { pairing, ...details });
+    if (peer.pairing === pairing) return peer;
+    throw disagreement(
+      role,
+      'the run in --from',
+      pairing,
+      peer.pairing,
+      'Halves of different runs do not fit together.',
+    );
+  }
+
+  on(exchange: Exchange): InferenceContext {
+    return { exchange, cut: new Cut(exchange, this.half.cut, 'none'), model: this.model };
+  }
+}
+
+/** A prediction for each id. `scored` gives, for each row of the logits, the id's index. */
+export function predictionsFor(
+  target: Target,
+  ids: readonly string[],
+  scored: ArrayLike<number>,
+  logits: Float32Array,
+): Prediction[] {
+  const predictions = ids.map((id): Prediction => ({ id, prediction: null, score: null }));
+  if (scored.length === 0) return predictions;
+  const { predicted, scores } = interpret(target, logits);
+  // More digits than a float32 holds would only be noise.
+  const rounded = (value: number): number => Number(value.toPrecision(8));
+  predicted.forEach((value, row) => {
+    const prediction = predictions[scored[row]];
+    prediction.prediction = target.classes?.[value] ?? rounded(value);
+    if (target.classes) prediction.score = rounded(scores[row]);
+  });
+  return predictions;
+}

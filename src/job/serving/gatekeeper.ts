@@ -1,0 +1,50 @@
+import { open } from 'node:fs/promises';
+import type { FileHandle } from 'node:fs/promises';
+import { messageOf } from '../../core/errors.js';
+import { writeFailure } from '../../core/files.js';
+import { Queue } from '../../core/queue.js';
+import { invalidOption } from '../options.js';
+
+const MINUTE_MS = 60_000;
+
+/** The follower's say over what the leader asks: a limit on the ids in any minute, and a record of each. */
+export class Gatekeeper {
+  private readonly granted = new Queue<{ atMs: number; count: number }>();
+  private grantedCount = 0;
+
+  private constructor(
+    private readonly maxIdsPerMinute: number | undefined,
+    private readonly audit?: { path: string; file: FileHandle },
+  ) {}
+
+  static async open(maxIdsPerMinute: number | undefined, auditLog: string | undefined): Promise<Gatekeeper> {
+    if (auditLog === undefined) return new Gatekeeper(maxIdsPerMinute);
+    const file = await open(auditLog, 'a', 0o600).catch((cause: unknown) => {
+      throw invalidOption(`Cannot write --audit-log ${auditLog}: ${messageOf(cause)}`);
+    });
+    return new Gatekeeper(maxIdsPerMinute, { path: auditLog, file });
+  }
+
+  /** Nothing is answered that could not be recorded. */
+  readonly permit = async (ids: string[]): Promise<boolean> => {
+    const answered = this.grant(ids.length, performance.now());
+    const { path = '', file } = this.audit ?? {};
+    const line = `${JSON.stringify({ time: new Date().toISOString(), answered, ids })}\n`;
+    await file?.appendFile(line).catch((cause: unknown) => Promise.reject(writeFailure(path, cause)));
+    return answered;
+  };
+
+  async close(): Promise<void> {
+    await this.audit?.file.close();
+  }
+
+  private grant(count: number, nowMs: number): boolean {
+    if (this.maxIdsPerMinute === undefined) return true;
+    while ((this.granted.at(0)?.atMs ?? Infinity) <= nowMs - MINUTE_MS)
+      this.grantedCount -= this.granted.shift()?.count ?? 0;
+    if (this.grantedCount + count > this.maxIdsPerMinute) return false;
+    this.granted.push({ atMs: nowMs, count });
+    this.grantedCount += count;
+    return true;
+  }
+}

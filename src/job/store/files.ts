@@ -1,0 +1,31 @@
+import { readFile } from 'node:fs/promises';
+import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
+import { writeAtomically } from '../../core/files.js';
+
+/** What a finished run leaves in its directory. */
+export const RUN_FILES = {
+  model: 'model.onnx',
+  preprocess: 'preprocess.json',
+  metrics: 'metrics.jsonl',
+  summary: 'summary.json',
+  report: 'report.html',
+} as const;
+
+export async function readIfPresent(path: string): Promise<Buffer | undefined> {
+  try {
+    return await readFile(path);
+  } catch (cause) {
+    if (systemCodeOf(cause) === 'ENOENT') return undefined;
+    throw new FedbridgeError('STORAGE_FAILED', `Cannot read ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** So that running a finished job again touches nothing. */
+export async function writeIfChanged(path: string, content: string | Uint8Array): Promise<void> {
+  const bytes = typeof content === 'string' ? Buffer.from(content) : content;
+  if (!(await readIfPresent(path))?.equals(bytes)) await writeAtomically(path, bytes);
+}
+
+export function toJsonText(value: unknown): string {
+  return `${JSON.stringify(value, undefined, 2)}\n`;
+}

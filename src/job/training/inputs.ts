@@ -1,0 +1,114 @@
+// A party's own data and model, read and checked before it waits for anyone.
+import { packagePath } from '../../core/package-path.js';
+import type { TensorSpec } from '../../core/tensor.js';
+import { FedbridgeError } from '../../core/errors.js';
+import { formatCount, quoted } from '../../core/text.js';
+import { PreprocessFitter } from '../../data/preprocess.js';
+import { TargetFitter } from '../../data/target.js';
+import type { Target } from '../../data/target.js';
+import { readModel } from '../../model/model-file.js';
+import type { ModelFile } from '../../model/model-file.js';
+import { CUT_WIDTH } from '../../model/network.js';
+import { TrainableModel } from '../../model/trainable-model.js';
+import { checkOwnCut } from '../cut.js';
+import { invalidOption, loggerOf } from '../options.js';
+import type { TrainOptions } from '../options.js';
+import { Source } from '../source.js';
+
+export const BUILT_IN_CUT: TensorSpec = { name: 'activation', dtype: 'float32', shape: [null, CUT_WIDTH] };
+
+export interface Inputs {
+  options: TrainOptions;
+  source: Source;
+  /** Absent for the built-in network. */
+  modelFile?: ModelFile;
+  /** What the follower sends. The leader learns it in the handshake. */
+  cut?: TensorSpec[];
+}
+
+export async function readInputs(options: TrainOptions): Promise<Inputs> {
+  const { role, data, model } = options;
+  const logger = loggerOf(options);
+  if (data === undefined) logger.info('No --data was given, so this party trains on the bundled example.');
+  const source = await Source.open(
+    data ?? packagePath(`models/${role}.csv`),
+    {
+      ...options,
+      labelColumn: role === 'leader' ? (options.labelColumn ?? 'label') : undefined,
+      duplicates: options.duplicates ?? (options.align === 'ordered' ? 'keep' : 'refuse'),
+      idOptional: options.align === 'ordered' && options.idColumn === undefined,
+    },
+    options.wildcard,
+  );
+  const { first, blockIds, layout } = source;
+  const size = layout === 'file' ? `${formatCount(first.rowCount)} rows` : `${formatCount(blockIds.length)} blocks`;
+  if (data !== undefined)
+    logger.info(`Read ${size} with ${formatCount(first.schema.columns.length)} feature columns from ${data}.`);
+
+  const modelFile = model === undefined ? undefined : await readModel(model);
+  const outputs = modelFile ? await tryModel(modelFile, options) : [BUILT_IN_CUT];
+  const inputs = {
+    options,
+    source,
+    modelFile,
+    cut: role === 'follower' ? checkOwnCut(outputs, model ?? '') : undefined,
+  };
+  if (role === 'follower' && first.schema.columns.length === 0) {
+    throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
+  }
+  if (role === 'follower' || !modelFile) preprocessFitter(inputs, []);
+  return inputs;
+}
+
+/** Loads the model once, so that an operator without a gradient is named now. Resolves to its outputs. */
+async function tryModel(file: ModelFile, { role, freeze, trainOnly, logger }: TrainOptions): Promise<TensorSpec[]> {
+  if (role === 'leader' && file.outputs.length > 1) {
+    const names = file.outputs.map(({ name }) => quoted(name)).join(', ');
+    throw new FedbridgeError(
+      'INVALID_MODEL',
+      `The leader's model must have one output, its logits, but ${file.name} has ${names}.`,
+    );
+  }
+  const model = await TrainableModel.load(file, { freeze, trainOnly, logger });
+  await model.close();
+  return model.outputs;
+}
+
+/** `received` are the inputs of the leader's model that do not come from its data. */
+export function preprocessFitter(
+  { options, source, modelFile }: Inputs,
+  received: readonly TensorSpec[],
+): PreprocessFitter {
+  const inputs = modelFile?.inputs.filter(({ name }) => !received.some((spec) => spec.name === name));
+  return new PreprocessFitter(source.first.schema, {
+    mode: options.preprocess ?? 'auto',
+    inputs,
+    mapping: options.input,
+  });
+}
+
+/** Learns the task from the labels of these blocks. */
+export async function fitLabels({ options, source }: Inputs, blockIds = source.blockIds): Promise<TargetFitter> {
+  const { loss = 'auto', positiveLabel, preprocess } = options;
+  const fitter = new TargetFitter({ loss, positiveLabel, scale: preprocess !== 'none' });
+  for (const id of blockIds) fitter.add(await source.read(id));
+  return fitter;
+}
+
+/** Refuses the flags that do not suit the task, and says what the task is. */
+export function announceTask({ loss, classes = [] }: Target, options: TrainOptions): void {
+  if (options.labelEpsilon !== undefined && loss === 'mse') {
+    throw invalidOption(
+      '--label-epsilon flips classes, and these labels are amounts. Use --label-noise for regression.',
+    );
+  }
+  if (options.positiveWeight !== undefined && loss !== 'bce') {
+    throw invalidOption(`--positive-weight is for the loss bce, and these labels call for ${loss}.`);
+  }
+  const tasks = {
+    bce: `two classes, of which ${quoted(classes[1] ?? '')} is the positive one`,
+    ce: `${classes.length} classes`,
+    mse: 'amounts',
+  };
+  loggerOf(options).info(`The labels are ${tasks[loss]}, so the loss is ${loss}.`);
+}
