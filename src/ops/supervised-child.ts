@@ -8,6 +8,8 @@ import { FedbridgeError, messageOf } from '../core/errors.js';
 const SUPERVISED_VARIABLE = 'FEDBRIDGE_SUPERVISED';
 const ORPHAN_GRACE_MS = 3000;
 
+export type OutputStream = 'stdout' | 'stderr';
+
 export interface ChildExit {
   /** As a shell gives it: 128 plus the number of a fatal signal. */
   code: number;
@@ -19,7 +21,7 @@ export const exitCodeOf = (signal: NodeJS.Signals): number => 128 + constants.si
 export function startChild(
   args: string[],
   env: NodeJS.ProcessEnv | undefined,
-  onLine?: (line: string) => void,
+  onLine?: (line: string, stream: OutputStream) => void,
 ): { child: ChildProcess; exited: Promise<ChildExit> } {
   const output = onLine ? 'pipe' : 'inherit';
   const child = spawn(process.execPath, args, {
@@ -28,7 +30,10 @@ export function startChild(
     // Outside the terminal's process group, Ctrl-C reaches the child only as the supervisor passes it on: once.
     detached: true,
   });
-  for (const input of [child.stdout, child.stderr]) if (input && onLine) createInterface({ input }).on('line', onLine);
+  for (const stream of ['stdout', 'stderr'] as const) {
+    const input = child[stream];
+    if (input) createInterface({ input }).on('line', (line) => onLine?.(line, stream));
+  }
   const exited = new Promise<ChildExit>((resolve, reject) => {
     child.on('error', (cause) => {
       reject(new FedbridgeError('INTERNAL', `Cannot run a child process: ${messageOf(cause)}`, { cause }));

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../core/logger.js';
 import { formatDuration } from '../core/text.js';
-import { type ChildExit, exitCodeOf, startChild } from './supervised-child.js';
+import { type ChildExit, type OutputStream, exitCodeOf, startChild } from './supervised-child.js';
 
 export { exitWithSupervisor } from './supervised-child.js';
 
@@ -38,7 +38,7 @@ export interface SupervisorOptions {
   restartArgs?: (args: string[]) => string[];
   logger: Logger;
   /** Takes each line of the children's output and error streams. Without it, they write to the supervisor's. */
-  onLine?: (label: string, line: string) => void;
+  onLine?: (label: string, line: string, stream: OutputStream) => void;
   /** Asked before a restart, since a job that `abort` had to kill looks like a crash. */
   wasAborted?: () => Promise<boolean>;
 }
@@ -103,7 +103,11 @@ class Supervisor {
 
   private async runOnce({ label, args, env }: ChildSpec): Promise<ChildExit> {
     const { program, onLine } = this.options;
-    const { child, exited } = startChild([program, ...args], env, onLine && ((line) => onLine(label, line)));
+    const { child, exited } = startChild(
+      [program, ...args],
+      env,
+      onLine && ((line, stream) => onLine(label, line, stream)),
+    );
     this.running.add(child);
     return exited.finally(() => this.running.delete(child));
   }

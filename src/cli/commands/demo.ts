@@ -1,0 +1,44 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { freePort } from '../../core/free-port.js';
+import { packagePath } from '../../core/package-path.js';
+import type { Role } from '../../core/role.js';
+import { supervise } from '../../ops/supervisor.js';
+import type { ChildSpec } from '../../ops/supervisor.js';
+import { PROGRAM } from '../program-path.js';
+import { openLogger, printLines } from '../watching.js';
+
+export async function run(command: Command): Promise<number> {
+  const { out = join('fedbridge-out', 'demo') } = command.opts<{ out?: string }>();
+  const logger = await openLogger({});
+  const address = `127.0.0.1:${await freePort('127.0.0.1')}`;
+  const env = { FEDBRIDGE_TOKEN: randomBytes(16).toString('hex') };
+  const party = (role: Role, ...flags: string[]): ChildSpec => {
+    const files = [
+      '--data',
+      packagePath(`models/${role}.csv`),
+      '--model',
+      packagePath(`models/${role}.onnx`),
+      '--out',
+      join(out, role),
+    ];
+    return { label: role, env, args: ['--role', role, '--fresh', '--start-timeout', '60', ...files, ...flags] };
+  };
+  logger.info(
+    'Two parties hold different measurements of the same tumours. Only the leader knows which were malignant.',
+  );
+  const parties = [
+    party('leader', '--listen', address, '--baseline'),
+    party('follower', '--no-listen', '--peer', address, '--log-level', 'warn'),
+  ];
+  return supervise(parties, {
+    program: PROGRAM,
+    maxRestarts: 0,
+    logger,
+    onLine(label, line, stream) {
+      if (stream === 'stderr') process.stderr.write(`${label}: ${line}\n`);
+      else if (label === 'leader') printLines(line);
+    },
+  });
+}

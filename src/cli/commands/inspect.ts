@@ -1,0 +1,9 @@
+import type { Command } from 'commander';
+import { inspect } from '../../job/inspect.js';
+import { openLogger, printLines } from '../watching.js';
+
+export async function run(command: Command): Promise<number> {
+  const logger = await openLogger({});
+  printLines(await inspect(command.args[0], { ...command.opts(), logger }));
+  return 0;
+}

@@ -1,0 +1,14 @@
+import type { Command } from 'commander';
+import { generateKeyPair } from '../../ops/keygen.js';
+import { printLines } from '../watching.js';
+
+export async function run(command: Command): Promise<number> {
+  const { name, out } = command.opts<{ name: string; out: string }>();
+  const { keyPath, certPath, fingerprint, expires } = await generateKeyPair(name, out);
+  printLines(
+    `Wrote ${keyPath}, which stays here, and ${certPath}, which goes to the peer.`,
+    `It expires on ${expires.toISOString().slice(0, 10)}. Its SHA-256, to compare with the peer: ${fingerprint}`,
+    `Use: --tls-cert ${certPath} --tls-key ${keyPath} --tls-ca THE_PEERS.crt`,
+  );
+  return 0;
+}

@@ -1,0 +1,29 @@
+import type { Command } from 'commander';
+import { formatCount } from '../../core/text.js';
+import { predict } from '../../job/predict.js';
+import type { PredictOptions } from '../../job/predict.js';
+import { invalidFlag, jobOptionsOf } from '../job-options.js';
+import { printLines, watched } from '../watching.js';
+
+const SCORE_NAMES = { auc: 'AUC', accuracy: 'accuracy', rmse: 'RMSE', loss: 'loss' } as const;
+
+export function run(command: Command): Promise<number> {
+  return watched(command, async (watch) => {
+    const options = jobOptionsOf<PredictOptions>(command);
+    const { role, out } = options;
+    if (role === 'follower' && out !== undefined)
+      throw invalidFlag('Only the leader gets predictions, so leave out --out.');
+    const { scored, rows, scores } = await predict({ ...options, ...watch, out: out ?? process.stdout });
+    const lines = [
+      `Scored ${formatCount(scored)}${rows === undefined ? '' : ` of ${formatCount(rows)}`} rows${typeof out === 'string' ? `, in ${out}` : ''}.`,
+    ];
+    const figures = Object.entries(SCORE_NAMES).flatMap(([key, name]) => {
+      const value = scores?.[key as keyof typeof SCORE_NAMES];
+      return value === undefined ? [] : [`${name} ${value.toPrecision(4)}`];
+    });
+    if (figures.length > 0) lines.push(`Against their labels: ${figures.join(', ')}.`);
+    // Without --out, standard output is the CSV.
+    if (role === 'leader' && out === undefined) lines.forEach((line) => watch.logger.info(line));
+    else printLines(...lines);
+  });
+}

@@ -1,0 +1,58 @@
+import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { Command, Option } from 'commander';
+import { FedbridgeError, messageOf } from '../core/errors.js';
+import { quoted } from '../core/text.js';
+
+type Scalar = string | number | boolean;
+
+const isScalar = (value: unknown): value is Scalar => ['string', 'number', 'boolean'].includes(typeof value);
+const takesPath = (option: Option): boolean => /<(file|dir|path)>/.test(option.flags);
+
+/** Fills in, from `--config`, each flag that neither the command line nor the environment gave. */
+export function applyConfigFile(command: Command): void {
+  const path = command.getOptionValue('config') as string | undefined;
+  if (path === undefined) return;
+  const invalid = (fault: string): FedbridgeError =>
+    new FedbridgeError('INVALID_ARGUMENT', `--config ${path}: ${fault}`);
+  let json: unknown;
+  try {
+    json = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''));
+  } catch (cause) {
+    // A parser's message quotes the file, which may hold the token.
+    throw invalid(
+      cause instanceof SyntaxError
+        ? `it is not JSON${/ at position \d+/.exec(cause.message)?.[0] ?? ''}.`
+        : messageOf(cause),
+    );
+  }
+  if (typeof json !== 'object' || json === null || Array.isArray(json))
+    throw invalid('it must be an object, keyed by flag name.');
+
+  for (const [key, value] of Object.entries(json)) {
+    const option = command.options.find(({ long }) => long === `--${key}` && !['config', 'help-all'].includes(key));
+    if (!option) throw invalid(`${quoted(key)} is not a flag of fedbridge ${command.name()}.`);
+    const name = option.attributeName();
+    if (['cli', 'env'].includes(command.getOptionValueSource(name) ?? '')) continue;
+    try {
+      const parsed = valueOf(option, value, dirname(path));
+      if (parsed !== undefined) command.setOptionValueWithSource(name, parsed, 'config');
+    } catch (cause) {
+      throw invalid(`${quoted(key)} is invalid. ${messageOf(cause)}`);
+    }
+  }
+}
+
+function valueOf(option: Option, value: unknown, baseDir: string): unknown {
+  if (!option.required) {
+    if (typeof value !== 'boolean') throw new Error('It must be true or false.');
+    return value ? !option.negate : undefined;
+  }
+  const items: unknown[] = Array.isArray(value) ? value : [value];
+  if (!items.every(isScalar) || items.some((item) => typeof item === 'boolean'))
+    throw new Error('It must be text or a number.');
+  return items.map(String).reduce<unknown>((earlier, text) => {
+    if (option.parseArg) return option.parseArg(text, earlier);
+    return takesPath(option) ? resolve(baseDir, text) : text;
+  }, undefined);
+}

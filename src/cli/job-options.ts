@@ -1,0 +1,108 @@
+// From flags and the environment to a job's options.
+import { readFileSync } from 'node:fs';
+import type { Command } from 'commander';
+import { FedbridgeError, messageOf } from '../core/errors.js';
+import type { Role } from '../core/role.js';
+import type { JobOptions } from '../job/options.js';
+
+/** The flags that are not simply the option of the same name. */
+export interface Flags {
+  role?: Role;
+  peer?: string;
+  listen?: string | false;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsCa?: string;
+  tlsServerName?: string;
+  startTimeout?: number;
+  heartbeatTimeout?: number;
+  receiveTimeout?: number;
+  statsd?: string;
+  statsdTags?: 'telegraf' | 'dogstatsd' | 'graphite' | 'none';
+  logFormat?: 'text' | 'json';
+  logLevel?: 'debug' | 'info' | 'warn' | 'error';
+  applicationId?: string;
+  workerRank?: number;
+  localAddr?: string;
+  dataPath?: string;
+  dataPathWildcard?: string;
+  align?: string;
+}
+
+export const DEFAULT_APPLICATION_ID = 'test_trainer';
+
+/** Fedlearner's name for each of our flags. */
+const ALIASES = {
+  peer: 'peerAddr',
+  data: 'dataPath',
+  epochs: 'epochNum',
+  out: 'checkpointPath',
+  checkpointEvery: 'saveCheckpointSteps',
+  logLevel: 'loglevel',
+};
+const SOURCES_BY_STRENGTH = ['config', 'env', 'cli'];
+
+export const invalidFlag = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
+
+/** Of two flags for one thing, the name of the one that was given, or given in the stronger place. */
+function stronger(command: Command, one: string, other: string): string {
+  const strength = (name: string): number => SOURCES_BY_STRENGTH.indexOf(command.getOptionValueSource(name) ?? '');
+  if (strength(one) < 0 || strength(one) !== strength(other)) return strength(other) > strength(one) ? other : one;
+  const [first, second] = [one, other].map(
+    (name) => command.options.find((option) => option.attributeName() === name)?.long,
+  );
+  throw invalidFlag(`Give ${first} or ${second}, not both.`);
+}
+
+/** The flags that were given, under our own names. */
+export function flagsOf(command: Command): Flags {
+  const flags = command.opts<Record<string, unknown>>();
+  const given = Object.entries(flags).filter(([name]) => command.getOptionValueSource(name) !== 'default');
+  const aliased = Object.entries(ALIASES).map(
+    ([name, alias]) => [name, flags[stronger(command, name, alias)]] as const,
+  );
+  return Object.fromEntries([...given, ...aliased]);
+}
+
+export function readTokenFile(path: string, flag: string): string {
+  let token: string;
+  try {
+    token = readFileSync(path, 'utf8').trim();
+  } catch (cause) {
+    throw invalidFlag(`Cannot read ${flag}: ${messageOf(cause)}`);
+  }
+  if (token === '') throw invalidFlag(`${flag} ${path} is empty. Put a long random text in it.`);
+  return token;
+}
+
+function tokenOf(command: Command): string | undefined {
+  const name = stronger(command, 'token', 'tokenFile');
+  const value = command.getOptionValue(name) as string | undefined;
+  return name === 'token' || value === undefined ? value : readTokenFile(value, '--token-file');
+}
+
+export function jobOptionsOf<Options extends JobOptions>(command: Command): Options {
+  const flags = flagsOf(command);
+  const { role, tlsCert, tlsKey, tlsCa, tlsServerName, applicationId = DEFAULT_APPLICATION_ID } = flags;
+  if (!role) throw invalidFlag('Give --role leader or --role follower. The leader is the party that holds the labels.');
+  const { EGRESS_URL, EGRESS_HOST, EGRESS_DOMAIN } = process.env;
+  const ms = (seconds: number | undefined): number | undefined => seconds && seconds * 1000;
+  const usesTls = [tlsCert, tlsKey, tlsCa, tlsServerName].some((value) => value !== undefined);
+  const options: JobOptions = {
+    ...flags,
+    role,
+    listen: flags.listen ?? flags.localAddr?.replace(/^.*:/, ''),
+    token: tokenOf(command),
+    publicToken: `${applicationId}-${flags.workerRank ?? 0}`,
+    tls: usesTls ? { cert: tlsCert ?? '', key: tlsKey ?? '', ca: tlsCa ?? '', serverName: tlsServerName } : undefined,
+    gateway: EGRESS_URL ? { url: EGRESS_URL, host: EGRESS_HOST, domain: EGRESS_DOMAIN } : undefined,
+    startTimeoutMs: ms(flags.startTimeout),
+    heartbeatTimeoutMs: ms(flags.heartbeatTimeout),
+    receiveTimeoutMs: ms(flags.receiveTimeout),
+    wildcard: flags.dataPathWildcard,
+  };
+  return {
+    ...options,
+    align: flags.align ?? (flags.dataPath === undefined ? undefined : 'ordered'),
+  } as JobOptions as Options;
+}

@@ -1,0 +1,31 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander';
+import type { Command } from 'commander';
+import { toFedbridgeError } from '../core/errors.js';
+import { exitWithSupervisor } from '../ops/supervised-child.js';
+import { exitCodeOf } from './exit-codes.js';
+import { parseCommand } from './program.js';
+
+/** Should something still hold the process once its command has ended, it is not waited for any longer. */
+const EXIT_GRACE_MS = 2000;
+
+function report(caught: unknown): number {
+  if (caught instanceof CommanderError) return caught.exitCode === 0 ? 0 : 2;
+  const error = toFedbridgeError(caught);
+  process.stderr.write(`error: ${error.message}\n`);
+  return exitCodeOf(error);
+}
+
+async function main(): Promise<number> {
+  const command = parseCommand(process.argv.slice(2));
+  // Each command loads only what it needs, which keeps start-up short.
+  const { run } = (await import(`./commands/${command.name()}.js`)) as { run: (command: Command) => Promise<number> };
+  return run(command);
+}
+
+exitWithSupervisor();
+process.on('uncaughtException', (caught) => process.exit(report(caught)));
+// Whoever read our output has left, as `head` does. That is no reason to lose a run.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+process.exitCode = await main().catch(report);
+process.stdout.write('', () => setTimeout(() => process.exit(), EXIT_GRACE_MS).unref());
