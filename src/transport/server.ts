@@ -11,6 +11,8 @@ import type { Tls } from './tls.js';
 
 /** A unary request is read before its token can be checked, so it must be small. This bounds gzip output too. */
 const MAX_UNARY_BYTES = 2 ** 14;
+/** A flag, and then the message's length. */
+const PREFIX_BYTES = 5;
 
 interface StreamLimit {
   maxMessageBytes: number;
@@ -88,7 +90,8 @@ export class Server {
   private limit(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
     const limit = this.streamLimits.get(headers[':path']);
     limitNextCalls(this.grpc, limit?.maxMessageBytes ?? MAX_UNARY_BYTES);
-    if (!limit?.onOversized) return;
+    if (!limit) return allowOneMessage(stream);
+    if (!limit.onOversized) return;
     // grpc-js refuses an oversized message without telling the handler.
     const look = (): void => {
       const code = stream.sentTrailers?.['grpc-status'] ?? stream.sentHeaders?.['grpc-status'];
@@ -96,4 +99,18 @@ export class Server {
     };
     stream.once('finish', () => setImmediate(look));
   }
+}
+
+/**
+ * Ends a unary call that goes on past its one message, before grpc-js sees the rest. It would start to inflate every
+ * message in a chunk at once, so a few kilobytes of empty ones from a stranger would take megabytes.
+ */
+function allowOneMessage(stream: ServerHttp2Stream): void {
+  const prefix = Buffer.alloc(PREFIX_BYTES);
+  let seenBytes = 0;
+  stream.prependListener('data', (chunk: Buffer) => {
+    if (seenBytes < PREFIX_BYTES) chunk.copy(prefix, seenBytes);
+    seenBytes += chunk.length;
+    if (seenBytes > PREFIX_BYTES + prefix.readUInt32BE(1)) stream.destroy();
+  });
 }

@@ -115,7 +115,7 @@ export function linkSettings(options: LinkOptions): LinkSettings {
   if (typeof token !== 'string' || token === '' || Buffer.byteLength(token) > MAX_TOKEN_BYTES) {
     throw invalid(`The token must be text of 1 to ${MAX_TOKEN_BYTES} bytes.`);
   }
-  const route = options.peer === undefined ? undefined : routeTo(options.peer, options.gateway);
+  const route = options.peer === undefined ? undefined : routeTo(String(options.peer), options.gateway);
   const listen = listenAddress(options, route);
   if (!route && !listen) throw invalid('--no-listen needs --peer: a party must either listen or dial.');
   if (protocol === 'fedlearner' && !(route && listen)) {

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import net from 'node:net';
-import { gzipSync } from 'node:zlib';
+import zlib from 'node:zlib';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { silentLogger } from '../../src/core/logger.js';
 import { WINDOW_BYTES } from '../../src/transport/connection.js';
@@ -76,7 +76,7 @@ test('each method has its own size limit, which holds for gzip too', async () =>
   const session = await openSession(options.leader.listen);
   const send = (method, bytes, headers) => statusOf(request(session, method, headers).end(bytes));
   const ballast = METHODS.probe.requestSerialize({ content: Buffer.alloc(MiB) });
-  const bomb = gzipSync(Buffer.alloc(4 * MiB));
+  const bomb = zlib.gzipSync(Buffer.alloc(4 * MiB));
   const RESOURCE_EXHAUSTED = 8;
   const statuses = await Promise.all([
     send(METHODS.probe, Buffer.concat([prefix(ballast.length), ballast]), TOKEN_HEADER),
@@ -85,6 +85,28 @@ test('each method has its own size limit, which holds for gzip too', async () =>
     send(METHODS.call, Buffer.concat([prefix(bomb.length, true), bomb]), { 'grpc-encoding': 'gzip' }),
   ]);
   expect(statuses).toEqual([0, RESOURCE_EXHAUSTED, RESOURCE_EXHAUSTED, RESOURCE_EXHAUSTED]);
+});
+
+test('a unary call with many messages is ended before any is inflated', async () => {
+  const { options } = await connectPair();
+  const session = await openSession(options.leader.listen);
+  const inflations = vi.spyOn(zlib, 'createGunzip');
+  onTestFinished(() => inflations.mockRestore());
+  const one = zlib.gzipSync(METHODS.call.requestSerialize({ type: 'HEARTBEAT', token: 'wrong' }));
+  const message = Buffer.concat([prefix(one.length, true), one]);
+  const call = () => request(session, METHODS.call, { 'grpc-encoding': 'gzip' });
+  await new Promise((resolve) =>
+    call()
+      .end(Buffer.concat(Array(100).fill(message)))
+      .resume()
+      .on('close', resolve),
+  );
+  expect(inflations).not.toHaveBeenCalled();
+
+  const inPieces = call();
+  inPieces.write(message.subarray(0, 3), () => inPieces.end(message.subarray(3)));
+  expect(await statusOf(inPieces)).toBe(0);
+  expect(inflations).toHaveBeenCalledTimes(1);
 });
 
 test("a stranger's stream is ended unread, so nothing in it can fail the link", async () => {
