@@ -4,20 +4,21 @@ import { SOLO } from '../../cluster/team.js';
 import type { Bridge } from '../../connect.js';
 import { FedbridgeError } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
+import { quoted } from '../../core/text.js';
 import { digestRows } from '../../data/table.js';
 import type { TrainableModel } from '../../model/trainable-model.js';
 import { idsOf } from '../align.js';
 import { Cut } from '../cut.js';
-import { invalidOption, loggerOf, observerOf } from '../options.js';
+import { loggerOf, observerOf } from '../options.js';
 import { chartOf, joined, scoresOf } from '../scores.js';
 import { receiveLogits, sendActivations } from '../scoring/joint-inference.js';
-import { CheckpointStore } from '../store/checkpoint-store.js';
 import { RUN_FILES } from '../store/files.js';
 import { MetricsLog } from '../store/metrics-log.js';
 import { loadSecret } from '../store/secret.js';
 import type { Wiring } from '../store/trained-half.js';
 import type { Summary } from '../summary.js';
 import { writeRun } from '../training/export.js';
+import { announceTask } from '../training/inputs.js';
 import type { Inputs } from '../training/inputs.js';
 import { loadModel } from '../training/learner.js';
 import { Objective, needsSecret } from '../training/objective.js';
@@ -27,6 +28,8 @@ import { followerFinish, followerSend, leaderStep } from '../training/steps.js';
 import type { StepContext } from '../training/steps.js';
 import { Stopwatch } from '../training/stopwatch.js';
 import { verifyExampleIds } from './example-ids.js';
+import { LoneCheckpoints } from './lone-checkpoints.js';
+import type { Position } from './lone-checkpoints.js';
 import { checkFedlearnerOptions, withFedlearnerDefaults } from './options.js';
 import { recordBatches } from './record-stream.js';
 import type { Records } from './record-stream.js';
@@ -34,18 +37,13 @@ import { wireUp } from './wiring.js';
 
 const DEFAULT_CHECKPOINT_STEPS = 1000;
 
-interface LoneCheckpoint {
-  modelDigest: string | undefined;
-  step: number;
-  metricsBytes: number;
-}
-
-/** A run with a Fedlearner worker. As there, each party checkpoints alone, and a restart reads the data from its start. */
+/** A run with a Fedlearner worker. */
 export class FedlearnerRun {
   hasBegun = false;
   private readonly inputs: Inputs;
-  private readonly store: CheckpointStore<never, LoneCheckpoint>;
+  private readonly checkpoints: LoneCheckpoints;
   private readonly progress = startingProgress();
+  private readonly position: Position;
   private wiring?: Wiring;
 
   constructor(
@@ -53,24 +51,48 @@ export class FedlearnerRun {
     inputs: Inputs,
   ) {
     this.inputs = { ...inputs, options: withFedlearnerDefaults(inputs.options) };
-    this.store = new CheckpointStore(dir, loggerOf(inputs.options), 'checkpoints-alone');
+    this.checkpoints = new LoneCheckpoints(dir, inputs);
+    this.position = {
+      blocksDigest: deriveSeed(JSON.stringify(inputs.source.blockIds)).toString('hex'),
+      turn: 0,
+      rowCount: 0,
+    };
   }
 
-  readonly acceptBlock = (id: string): boolean => this.inputs.options.role === 'follower' && this.inputs.source.has(id);
+  readonly acceptBlock = (id: string): boolean => {
+    const { options, source } = this.inputs;
+    if (options.role === 'follower' && source.has(id)) return true;
+    const why =
+      options.role === 'leader'
+        ? 'this party is the leader. Check --role'
+        : `${source.path} is no directory with that block in it. Check --data-path and --data-path-wildcard`;
+    loggerOf(options).warn(`Refused the block ${quoted(id)}, since ${why}.`);
+    return false;
+  };
 
   /** Checks all that can be checked without the peer. */
   async prepare(): Promise<Wiring> {
     const { options, source } = this.inputs;
+    const logger = loggerOf(options);
     if (this.wiring) return this.wiring;
     checkFedlearnerOptions(options);
-    if (options.verifyExampleIds) idsOf(source.first);
-    else
-      loggerOf(options).warn(
+    if (options.verifyExampleIds || options.labelEpsilon !== undefined) idsOf(source.first);
+    if (!options.verifyExampleIds) {
+      logger.warn(
         "The ids go unverified: nothing checks that the peer's rows are the same. --verify-example-ids does, if the peer uses it too.",
       );
-    this.wiring = await wireUp(this.inputs);
-    await this.store.open(options.fresh ?? false);
-    return this.wiring;
+    }
+    // Data that cannot be used must be refused before --fresh deletes anything.
+    const fitted = options.fresh ? await wireUp(this.inputs) : undefined;
+    await this.checkpoints.open();
+    const saved = this.checkpoints.latest?.value;
+    if (saved) options.preprocess = saved.settled.preprocess;
+    const wiring = saved?.wiring ?? fitted ?? (await wireUp(this.inputs));
+    if (wiring.target) {
+      announceTask(wiring.target, options);
+      logger.info(`The follower is to send ${wiring.cut.map(({ name }) => quoted(name)).join(', ')}.`);
+    }
+    return (this.wiring = wiring);
   }
 
   async runOn(bridge: Bridge): Promise<Summary> {
@@ -85,7 +107,7 @@ export class FedlearnerRun {
     const privateSeed = deriveSeed(schedule.seed, digestRows(inputs.source.first)).toString('hex');
     const model = await loadModel(inputs, wiring, schedule, privateSeed);
     try {
-      await this.restore(model);
+      this.restore(model);
       const exchange = alreadyStarted(bridge);
       const context = {
         exchange,
@@ -94,12 +116,13 @@ export class FedlearnerRun {
         team: SOLO,
         stopwatch: new Stopwatch(),
       };
-      const rowCount = await this.runBatches(
-        bridge,
-        context,
-        recordBatches(bridge, inputs, wiring.preprocess, objective?.readLabels),
-        objective,
-      );
+      const reading = {
+        preprocess: wiring.preprocess,
+        readLabels: objective?.readLabels,
+        firstTurn: this.position.turn,
+      };
+      await this.runBatches(bridge, context, recordBatches(bridge, inputs, reading), objective);
+      const rowCount = Math.round(this.position.rowCount / progress.epochsDone);
       const { roundTripMs, reconnects } = bridge.state();
       Object.assign(progress, {
         epochs: progress.epochsDone,
@@ -121,14 +144,14 @@ export class FedlearnerRun {
     }
   }
 
-  /** Resolves to the rows of an epoch. The iteration after the last batch is left open for closing to commit. */
+  /** The iteration after the last batch is left open for closing to commit. */
   private async runBatches(
     bridge: Bridge,
     context: StepContext,
     batches: AsyncIterable<Records>,
     objective?: Objective,
-  ): Promise<number> {
-    const { progress } = this;
+  ): Promise<void> {
+    const { progress, position } = this;
     const { options } = this.inputs;
     const { role, mode, verifyExampleIds: verifies, checkpointEvery = DEFAULT_CHECKPOINT_STEPS } = options;
     const observe = observerOf(options);
@@ -138,7 +161,6 @@ export class FedlearnerRun {
         ? await MetricsLog.open(join(this.dir, RUN_FILES.metrics), progress.metricsBytes, loggerOf(options))
         : undefined;
     const evaluated: [logits: Float32Array[], labels: Float32Array[]] = [[], []];
-    let rowCount = 0;
     try {
       observe({ kind: 'phase', phase: 'training' });
       await bridge.start();
@@ -155,7 +177,8 @@ export class FedlearnerRun {
         Object.assign(progress, { step, epochsDone: epoch });
         progress.ms.compute += computeMs;
         progress.ms.wait += waitMs;
-        rowCount += records.rowCount;
+        position.rowCount += records.rowCount;
+        position.turn = records.turn;
         observe({
           kind: 'step',
           step,
@@ -168,9 +191,9 @@ export class FedlearnerRun {
           loss,
         });
         if (loss !== undefined) await metrics?.add({ kind: 'step', step, epoch, loss });
-        if (isTraining && step % checkpointEvery === 0) await this.save(context.model, metrics);
+        if (isTraining && step % checkpointEvery === 0) await this.save(context.model, metrics, position);
       }
-      if (rowCount === 0)
+      if (progress.epochsDone === 0)
         throw new FedbridgeError(
           'MISMATCH',
           'The parties have no full batch in common. Check the data on both, and --batch-size.',
@@ -187,29 +210,40 @@ export class FedlearnerRun {
         chart: chartOf(objective.target, logits, labels),
       };
     }
-    return Math.round(rowCount / progress.epochsDone);
   }
 
-  private async restore(model: TrainableModel): Promise<void> {
-    const step = this.store.steps.at(-1);
-    if (step === undefined) return;
-    const { value, tensors } = await this.store.read(step);
-    if (value.modelDigest !== this.inputs.modelFile?.digest) {
-      throw invalidOption(
-        `The checkpoints in ${this.dir} are of another model. Choose another --out, or give --fresh.`,
-      );
+  private restore(model: TrainableModel): void {
+    const { options, source } = this.inputs;
+    const logger = loggerOf(options);
+    const { latest } = this.checkpoints;
+    if (options.mode === 'eval') {
+      if (latest) model.setWeights(latest.tensors);
+      const weights = latest
+        ? `step ${latest.value.step} in ${this.dir}`
+        : `--model, since ${this.dir} has no checkpoint`;
+      return logger.info(`Evaluating the weights of ${weights}.`);
     }
-    model.restore(tensors);
-    Object.assign(this.progress, { step, metricsBytes: value.metricsBytes });
-    loggerOf(this.inputs.options).info(`Going on from the weights of step ${step}, at the start of the data.`);
+    if (!latest) return;
+    const { step, metricsBytes, position } = latest.value;
+    model.restore(latest.tensors);
+    Object.assign(this.progress, { step, metricsBytes });
+    // Only a leader with blocks can take the peer along to another place in the data.
+    const isLeading = options.role === 'leader' && source.layout === 'blocks';
+    const turns = source.blockIds.length * (options.epochs ?? 1);
+    if (isLeading && position?.blocksDigest === this.position.blocksDigest && position.turn < turns) {
+      Object.assign(this.position, position);
+    }
+    const place = isLeading
+      ? `, at the block ${quoted(source.blockIds[this.position.turn % source.blockIds.length])}`
+      : '';
+    logger.info(`Going on from the weights of step ${step}${place}.`);
   }
 
-  private async save(model: TrainableModel, metrics: MetricsLog | undefined): Promise<void> {
-    const { step } = this.progress;
-    const value = { modelDigest: this.inputs.modelFile?.digest, step, metricsBytes: (await metrics?.sync()) ?? 0 };
-    await this.store.write(step, { value, tensors: model.state() });
-    await this.store.prune(step);
-    observerOf(this.inputs.options)({ kind: 'checkpoint', step });
+  /** The last checkpoint of a run has no position, so the next run reads its data from the start. */
+  private async save(model: TrainableModel, metrics: MetricsLog | undefined, position?: Position): Promise<void> {
+    const metricsBytes = (await metrics?.sync()) ?? 0;
+    const state = { step: this.progress.step, metricsBytes, wiring: await this.prepare(), position };
+    await this.checkpoints.save(state, model.state());
   }
 }
 

@@ -22,6 +22,9 @@ export function checkFedlearnerOptions(options: TrainOptions): void {
     const flag = unfit === 'align' ? '--align psi' : flagOf(unfit);
     throw invalidOption(`${flag} needs fedbridge's own protocol, and this link speaks Fedlearner's. Leave it out.`);
   }
+  if (options.mode === 'eval' && options.fresh) {
+    throw invalidOption('--fresh would delete the checkpoint that --mode eval scores. Leave it out.');
+  }
   const missing = [
     options.model === undefined && '--model',
     options.batchSize === undefined && '--batch-size',
@@ -48,5 +51,6 @@ export function withFedlearnerDefaults(options: TrainOptions): TrainOptions {
     preprocess: options.preprocess ?? 'none',
     validFraction: 0,
     shuffle: false,
+    exportPath: options.mode === 'eval' ? undefined : options.exportPath,
   };
 }

@@ -10,7 +10,7 @@ import type { Preprocess } from '../../data/preprocess.js';
 import type { Table } from '../../data/table.js';
 import { loggerOf } from '../options.js';
 import { joined } from '../scores.js';
-import { WHOLE_FILE, allRows } from '../source.js';
+import { allRows } from '../source.js';
 import { gather } from '../training/dataset.js';
 import type { Labels, ReadLabels, Rows } from '../training/dataset.js';
 import type { Inputs } from '../training/inputs.js';
@@ -20,47 +20,58 @@ export interface Records extends Rows {
   epoch: number;
   /** How much of the epoch's blocks has been read. */
   epochFraction: number;
+  /** The turn of the block in which the batch begins. */
+  turn: number;
 }
 
-/** The blocks to read, in turn. A single file is not announced: both parties just read theirs in each epoch. */
-async function* agreedBlocks(bridge: Bridge, { options, source }: Inputs): AsyncGenerator<string> {
-  const { role, epochs = 1 } = options;
-  if (source.layout === 'file') {
-    for (let epoch = 0; epoch < epochs; epoch++) yield WHOLE_FILE;
-  } else if (role === 'follower') {
-    for (let id; (id = await bridge.nextBlock()) !== undefined;) yield id;
-  } else {
-    for (let epoch = 0; epoch < epochs; epoch++) {
-      for (const id of source.blockIds) {
-        if (await bridge.offerBlock(id)) yield id;
-        else loggerOf(options).warn(`The follower refused the block ${quoted(id)}, so it is left out.`);
-      }
+interface Block {
+  id: string;
+  /** How many blocks came before it, over all epochs. */
+  turn: number;
+  epoch: number;
+  /** The same within its epoch. */
+  blocksDone: number;
+}
+
+/** The leader offers its blocks. A single file is not announced: both parties just read theirs in each epoch. */
+async function* ownBlocks(bridge: Bridge, { options, source }: Inputs, firstTurn: number): AsyncGenerator<Block> {
+  const { blockIds, layout } = source;
+  for (let turn = firstTurn; turn < blockIds.length * (options.epochs ?? 1); turn++) {
+    const blocksDone = turn % blockIds.length;
+    const id = blockIds[blocksDone];
+    const epoch = Math.floor(turn / blockIds.length) + 1;
+    if (layout === 'file' || (await bridge.offerBlock(id))) yield { id, turn, epoch, blocksDone };
+    else loggerOf(options).warn(`The follower refused the block ${quoted(id)}, so it is left out.`);
+  }
+  if (layout === 'blocks') await bridge.offerBlock('');
+}
+
+/** Later epochs repeat the ids, which is the only sign of them that a follower gets. */
+async function* offeredBlocks(bridge: Bridge): AsyncGenerator<Block> {
+  const seen = new Set<string>();
+  let epoch = 1;
+  for (let turn = 0, id; (id = await bridge.nextBlock()) !== undefined; turn++) {
+    if (seen.has(id)) {
+      seen.clear();
+      epoch++;
     }
-    await bridge.offerBlock('');
+    yield { id, turn, epoch, blocksDone: seen.size };
+    seen.add(id);
   }
 }
 
 /** Reads each block while the one before it is in use. */
-async function* tables(
-  bridge: Bridge,
-  inputs: Inputs,
-): AsyncGenerator<{ table: Table; epoch: number; blocksDone: number }> {
-  const ids = agreedBlocks(bridge, inputs);
-  const readNext = async (): Promise<{ id: string; table: Table } | undefined> => {
-    const next = await ids.next();
-    return next.done ? undefined : { id: next.value, table: await inputs.source.read(next.value) };
+async function* tables(bridge: Bridge, inputs: Inputs, firstTurn: number): AsyncGenerator<Block & { table: Table }> {
+  const { options, source } = inputs;
+  const isLed = options.role === 'follower' && source.layout === 'blocks';
+  const blocks = isLed ? offeredBlocks(bridge) : ownBlocks(bridge, inputs, firstTurn);
+  const readNext = async (): Promise<(Block & { table: Table }) | undefined> => {
+    const next = await blocks.next();
+    return next.done ? undefined : { ...next.value, table: await source.read(next.value.id) };
   };
-  // Later epochs repeat the ids, which is the only sign of them that a follower gets.
-  const seen = new Set<string>();
-  let epoch = 1;
   for (let current = await readNext(); current;) {
     const ahead = awaitedLater(readNext());
-    if (seen.has(current.id)) {
-      seen.clear();
-      epoch++;
-    }
-    yield { table: current.table, epoch, blocksDone: seen.size };
-    seen.add(current.id);
+    yield current;
     current = await ahead;
   }
 }
@@ -68,24 +79,23 @@ async function* tables(
 export async function* recordBatches(
   bridge: Bridge,
   inputs: Inputs,
-  preprocess: Preprocess,
-  readLabels?: ReadLabels,
+  { preprocess, readLabels, firstTurn }: { preprocess: Preprocess; readLabels?: ReadLabels; firstTurn: number },
 ): AsyncGenerator<Records> {
   const batchSize = inputs.options.batchSize as number;
-  let pieces: (Rows & { ids: string[] })[] = [];
+  let pieces: (Rows & { ids: string[]; turn: number })[] = [];
   let held = 0;
-  for await (const { table, epoch, blocksDone } of tables(bridge, inputs)) {
+  for await (const { table, turn, epoch, blocksDone } of tables(bridge, inputs, firstTurn)) {
     const rows = allRows(table);
     const block = { features: encodeRows(preprocess, table, rows), labels: readLabels?.(table, rows) };
     checkLabelled(table, block.labels);
     for (let from = 0; from < rows.length;) {
       const to = Math.min(rows.length, from + batchSize - held);
-      pieces.push({ ...gather(block, rows.subarray(from, to)), ids: table.ids?.slice(from, to) ?? [] });
+      pieces.push({ ...gather(block, rows.subarray(from, to)), ids: table.ids?.slice(from, to) ?? [], turn });
       held += to - from;
       from = to;
       if (held < batchSize) continue;
       const epochFraction = (blocksDone + to / rows.length) / inputs.source.blockIds.length;
-      yield { ...joinRows(pieces), ids: pieces.flatMap(({ ids }) => ids), epoch, epochFraction };
+      yield { ...joinRows(pieces), ids: pieces.flatMap(({ ids }) => ids), epoch, epochFraction, turn: pieces[0].turn };
       [pieces, held] = [[], 0];
     }
   }

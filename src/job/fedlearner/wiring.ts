@@ -1,21 +1,29 @@
 import { FedbridgeError } from '../../core/errors.js';
 import type { TensorSpec } from '../../core/tensor.js';
+import { fold } from '../../data/cells.js';
+import { fixedWidth } from '../../data/input-columns.js';
 import type { ModelFile } from '../../model/model-file.js';
 import { checkOwnCut } from '../cut.js';
 import { allRows } from '../source.js';
 import type { Wiring } from '../store/trained-half.js';
-import { announceTask, fitLabels, preprocessFitter } from '../training/inputs.js';
+import { fitLabels, preprocessFitter } from '../training/inputs.js';
 import type { Inputs } from '../training/inputs.js';
 import { checkLogits } from '../training/objective.js';
 
-/** With no handshake to name them, the leader receives the inputs that its data does not fill. */
+/**
+ * With no handshake to name them, the leader receives the inputs that its data does not fill. If neither a column's
+ * name nor `--input` picks one, the data fills the first that is as wide as it, or else the first.
+ */
 function receivedInputs({ options, source }: Inputs, model: ModelFile): TensorSpec[] {
-  const columns = source.first.schema.columns.map(({ name }) => name.toLowerCase());
-  const isFilled = ({ name }: TensorSpec): boolean =>
-    Object.hasOwn(options.input ?? {}, name) || columns.includes(name.toLowerCase());
-  const unfilled = model.inputs.filter((input) => !isFilled(input));
-  const isFirstTheData = unfilled.length === model.inputs.length && unfilled.length > 1 && columns.length > 0;
-  const received = isFirstTheData ? unfilled.slice(1) : unfilled;
+  const { columns } = source.first.schema;
+  const isNamed = ({ name }: TensorSpec): boolean =>
+    Object.hasOwn(options.input ?? {}, name) || columns.some((column) => fold(column.name) === fold(name));
+  let received = model.inputs.filter((input) => !isNamed(input));
+  if (received.length === model.inputs.length && received.length > 1 && columns.length > 0) {
+    const dataWidth = columns.reduce((sum, { width }) => sum + width, 0);
+    const filled = received.find((input) => fixedWidth(input) === dataWidth) ?? received[0];
+    received = received.filter((input) => input !== filled);
+  }
   if (received.length > 0) return checkOwnCut(received, model.name);
   throw new FedbridgeError(
     'INVALID_MODEL',
@@ -40,10 +48,7 @@ export async function wireUp(inputs: Inputs): Promise<Wiring> {
     labels?.fitScale(table, allRows(table));
   }
   const target = labels?.finish();
-  if (target) {
-    announceTask(target, options);
-    checkLogits(target, model);
-  }
+  if (target) checkLogits(target, model);
   return {
     preprocess: fitter.finish(),
     cut,
