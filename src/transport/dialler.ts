@@ -7,7 +7,8 @@ import type { Route } from './route.js';
 import type { Tls } from './tls.js';
 
 const ATTEMPT_TIMEOUT_MS = 5000;
-const MAX_ATTEMPTS_AT_ONCE = 3;
+/** Gives each attempt a second: TCP, TLS and HTTP/2 take three round trips between them. */
+const MAX_ATTEMPTS_AT_ONCE = 6;
 /** A connection that lasted this long was a success, however it ended. */
 const STEADY_MS = 50;
 

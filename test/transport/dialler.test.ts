@@ -6,7 +6,7 @@ import { Dialler } from '../../src/transport/dialler.js';
 import { routeTo } from '../../src/transport/route.js';
 import { freeAddress, openConnection } from './support.js';
 
-test('however long packets are dropped, a fresh attempt begins every 0.2 s, with three at once at most', async () => {
+test('however long packets are dropped, a fresh attempt begins every 0.2 s, with six at once at most', async () => {
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers().restoreAllMocks());
   const attempts = [];
@@ -23,7 +23,24 @@ test('however long packets are dropped, a fresh attempt begins every 0.2 s, with
   await dialling;
   const gapsMs = attempts.slice(1).map(({ atMs }, index) => atMs - attempts[index].atMs);
   expect(Math.max(...gapsMs)).toBeLessThanOrEqual(205);
-  expect([mostAtOnce, vi.getTimerCount()]).toEqual([3, 0]);
+  expect([mostAtOnce, vi.getTimerCount()]).toEqual([6, 0]);
+});
+
+test('a distant path that returns is found by the first attempt after it', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers().restoreAllMocks());
+  const [returnsAtMs, handshakeMs] = [performance.now() + 1100, 900];
+  vi.spyOn(Connection, 'open').mockImplementation(
+    (_route, _tls, signal) =>
+      new Promise((resolve, reject) => {
+        if (performance.now() >= returnsAtMs) setTimeout(resolve, handshakeMs, { destroy() {} });
+        signal.addEventListener('abort', () => reject(new DialFault(TIMED_OUT)));
+      }),
+  );
+  const use = vi.fn(async () => true);
+  void new Dialler(routeTo('127.0.0.1:1'), undefined, new AbortController().signal, () => {}).keepTrying(use);
+  await vi.advanceTimersByTimeAsync(1100 + 200 + handshakeMs);
+  expect(use).toHaveBeenCalledTimes(1);
 });
 
 test.runIf(process.platform === 'linux')('a socket that connects to itself counts as refused', async () => {
