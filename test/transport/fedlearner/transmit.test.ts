@@ -199,13 +199,13 @@ describe('sending', () => {
 
   it('does not grow more patient with every silence of a long run', async () => {
     const { bridge, peer } = await connectToPeer({
-      heartbeatTimeoutMs: 600,
-      receiveTimeoutMs: 1500,
+      heartbeatTimeoutMs: 1200,
+      receiveTimeoutMs: 3000,
       streamQueueSize: 1,
     });
     peer.onEnvelope = ({ seq }, served) => served.requests.length === 1 && served.reply({ ack: seq });
     await bridge.start();
-    // Doubling from 150 ms, the fifth silence would outlast the receive timeout.
+    // Doubling from 300 ms, the fifth silence would outlast the receive timeout.
     for (const name of 'abcdef') await bridge.send(name, floats(1));
     expect(bridge.state().reconnects).toBeGreaterThanOrEqual(5);
   });

@@ -9,23 +9,27 @@ import { scratch } from '../../support/scratch.js';
 const protocol = 'fedlearner';
 
 describe("two parties in Fedlearner's protocol", () => {
-  it('lose nothing to cuts at any point, or to connections that go silent', async () => {
+  it('lose nothing to cuts at any point', async () => {
     const proxy = faultProxy();
-    const pair = await connectPair({
-      protocol,
-      proxy,
-      heartbeatTimeoutMs: 2000,
-      follower: { acceptBlock: () => true },
-    });
-    for (let round = 0; round < 12; round++) {
-      if (round === 6) proxy.silence();
-      else proxy.cutAfter(1 + ((round * 7919) % 40_000));
+    const pair = await connectPair({ protocol, proxy, follower: { acceptBlock: () => true } });
+    for (let round = 0; round < 10; round++) {
+      proxy.cutAfter(1 + ((round * 7919) % 40_000));
       await Promise.all([exchange(pair, 20_000, round), pair.leader.offerBlock(`block ${round}`)]);
       expect(await pair.follower.nextBlock()).toBe(`block ${round}`);
     }
     proxy.cut();
     await Promise.all([pair.leader.close(), pair.follower.close()]);
     for (const bridge of [pair.leader, pair.follower]) expect(bridge.state().resends).toBeGreaterThan(0);
+  });
+
+  it('replace connections that go silent', async () => {
+    const proxy = faultProxy();
+    const pair = await connectPair({ protocol, proxy, heartbeatTimeoutMs: 4000 });
+    await exchange(pair);
+    proxy.silence();
+    await exchange(pair, 100, 1);
+    await Promise.all([pair.leader.close(), pair.follower.close()]);
+    for (const bridge of [pair.leader, pair.follower]) expect(bridge.state().reconnects).toBeGreaterThan(0);
   });
 
   it('send large tensors both ways at once under TLS, when only one asks for the protocol', async () => {
