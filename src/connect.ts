@@ -101,6 +101,11 @@ export class Bridge {
     return this.iterations.link.peer?.runKey ?? '';
   }
 
+  /** @internal */
+  get failure(): FedbridgeError | undefined {
+    return this.iterations.failure;
+  }
+
   /** @internal Resolves when the link has ended, for whatever reason. */
   get ended(): Promise<void> {
     return this.iterations.link.ended;

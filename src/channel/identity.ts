@@ -1,5 +1,4 @@
 // Who may be the peer, in our own protocol.
-import { createHash, timingSafeEqual } from 'node:crypto';
 import type { Role } from '../core/role.js';
 
 export const PROTOCOL_VERSIONS: readonly number[] = [1];
@@ -33,11 +32,6 @@ export type Refusal =
   | 'TRY_AGAIN';
 
 export type Admission = 'ADMIT' | 'RESTARTED' | Refusal;
-
-export function tokensMatch(own: string, offered: string): boolean {
-  const digest = (token: string): Buffer => createHash('sha256').update(token).digest();
-  return timingSafeEqual(digest(own), digest(offered));
-}
 
 /** Judges a party that holds the token. `settled` is our peer, once it is too late to take another. */
 export function admit(own: Hello, settled: Hello | undefined, caller: Hello): Admission {

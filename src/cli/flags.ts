@@ -145,6 +145,18 @@ export const trainingFlags = (): Option[] => [
   ...minOverlapFlag(),
 ];
 
+export const workerFlags = (): Option[] =>
+  group(
+    'Workers:',
+    ...rare(
+      flag('--workers <n>', 'in this party; default: 1, or as many as mpirun or srun started', count),
+      flag('--min-workers <n>', 'the fewest to go on with; default: --workers', count),
+      flag('--max-workers <n>', 'the most that may join; default: --workers', count),
+      flag('--master-addr <host:port>', 'where rank 0 listens for the others'),
+      flag('--cluster-token-file <file>', "a secret of this party's workers alone (env: FEDBRIDGE_CLUSTER_TOKEN)"),
+    ),
+  );
+
 export const fedlearnerLinkFlags = (): Option[] =>
   group(
     "Fedlearner's names:",

@@ -3,13 +3,14 @@ import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { FedbridgeError, messageOf } from '../core/errors.js';
 import type { Role } from '../core/role.js';
+import { flagOf } from '../job/options.js';
 import type { JobOptions } from '../job/options.js';
+import { withOwnAddresses, withScheduledRank } from './ranks.js';
+import type { RankFlags } from './ranks.js';
 
 /** The flags that are not simply the option of the same name. */
-export interface Flags {
+export interface Flags extends RankFlags {
   role?: Role;
-  peer?: string;
-  listen?: string | false;
   tlsCert?: string;
   tlsKey?: string;
   tlsCa?: string;
@@ -22,7 +23,6 @@ export interface Flags {
   logFormat?: 'text' | 'json';
   logLevel?: 'debug' | 'info' | 'warn' | 'error';
   applicationId?: string;
-  workerRank?: number;
   localAddr?: string;
   dataPath?: string;
   dataPathWildcard?: string;
@@ -61,10 +61,11 @@ export function flagsOf(command: Command): Flags {
   const aliased = Object.entries(ALIASES).map(
     ([name, alias]) => [name, flags[stronger(command, name, alias)]] as const,
   );
-  return Object.fromEntries([...given, ...aliased]);
+  const own: Flags = Object.fromEntries([...given, ...aliased]);
+  return withScheduledRank({ ...own, listen: own.listen ?? own.localAddr?.replace(/^.*:/, '') }, process.env);
 }
 
-export function readTokenFile(path: string, flag: string): string {
+function readTokenFile(path: string, flag: string): string {
   let token: string;
   try {
     token = readFileSync(path, 'utf8').trim();
@@ -75,6 +76,28 @@ export function readTokenFile(path: string, flag: string): string {
   return token;
 }
 
+/** A secret from the file that a flag names, or from a variable. */
+export function secretOf(command: Command, fileOption: string, variable: string): string | undefined {
+  const path = command.getOptionValue(fileOption) as string | undefined;
+  const fromEnvironment = command.getOptionValueSource(fileOption) === 'cli' ? undefined : process.env[variable];
+  return fromEnvironment || (path && readTokenFile(path, flagOf(fileOption)));
+}
+
+/** Whether this is one of several workers, and not the first. */
+export function isLaterRank({
+  workerRank = 0,
+  workers = 1,
+  maxWorkers = workers,
+  minWorkers = 1,
+}: Omit<RankFlags, 'listen'>): boolean {
+  return workerRank > 0 && Math.max(maxWorkers, minWorkers) > 1;
+}
+
+/** Where a prediction over blocks answers `status` and `abort`. */
+export function predictionJobDirectory(out: string): string {
+  return `${out}.job`;
+}
+
 function tokenOf(command: Command): string | undefined {
   const name = stronger(command, 'token', 'tokenFile');
   const value = command.getOptionValue(name) as string | undefined;
@@ -82,7 +105,7 @@ function tokenOf(command: Command): string | undefined {
 }
 
 export function jobOptionsOf<Options extends JobOptions>(command: Command): Options {
-  const flags = flagsOf(command);
+  const flags = withOwnAddresses(flagsOf(command), process.env);
   const { role, tlsCert, tlsKey, tlsCa, tlsServerName, applicationId = DEFAULT_APPLICATION_ID } = flags;
   if (!role) throw invalidFlag('Give --role leader or --role follower. The leader is the party that holds the labels.');
   const { EGRESS_URL, EGRESS_HOST, EGRESS_DOMAIN } = process.env;
@@ -91,8 +114,8 @@ export function jobOptionsOf<Options extends JobOptions>(command: Command): Opti
   const options: JobOptions = {
     ...flags,
     role,
-    listen: flags.listen ?? flags.localAddr?.replace(/^.*:/, ''),
     token: tokenOf(command),
+    clusterToken: secretOf(command, 'clusterTokenFile', 'FEDBRIDGE_CLUSTER_TOKEN'),
     publicToken: `${applicationId}-${flags.workerRank ?? 0}`,
     tls: usesTls ? { cert: tlsCert ?? '', key: tlsKey ?? '', ca: tlsCa ?? '', serverName: tlsServerName } : undefined,
     gateway: EGRESS_URL ? { url: EGRESS_URL, host: EGRESS_HOST, domain: EGRESS_DOMAIN } : undefined,

@@ -88,6 +88,7 @@ export function buildProgram(): Command {
   linked(
     add('train', 'train with the peer (the default command)', true),
     ...flags.trainingFlags(),
+    ...flags.workerFlags(),
     ...flags.fedlearnerTrainingFlags(),
   );
   withFlags(
@@ -99,6 +100,7 @@ export function buildProgram(): Command {
     ...scoringFlags(),
     ...group('Data:', flag('--out <file>', "the leader's CSV of predictions; default: standard output")),
     ...flags.minOverlapFlag(),
+    ...flags.workerFlags(),
   );
   linked(
     add('serve', 'score ids over HTTP with the peer'),

@@ -8,7 +8,7 @@ import { createLogger } from '../ops/logs.js';
 import { createProgress } from '../ops/progress.js';
 import { openStats } from '../ops/statsd.js';
 import { Interruption, SIGNAL_EXIT_CODES, exitCodeOf } from './exit-codes.js';
-import { DEFAULT_APPLICATION_ID, flagsOf } from './job-options.js';
+import { DEFAULT_APPLICATION_ID, flagsOf, isLaterRank } from './job-options.js';
 import type { Flags } from './job-options.js';
 
 /** The part of a job's options that connects it to whoever is watching. */
@@ -62,7 +62,7 @@ export async function watched(command: Command, job: (watch: Watch) => Promise<v
   });
   const metrics = jobMetrics(stats);
   const observe: JobObserver = (event) => {
-    progress.observe(event);
+    if (!isLaterRank(flags)) progress.observe(event);
     metrics.observe(event);
   };
   try {

@@ -1,4 +1,7 @@
+import type { UnitCounts } from '../cluster/units.js';
 import type { LeakScores, Scores } from './summary.js';
+
+export type { UnitCounts };
 
 export type Phase = 'reading' | 'connecting' | 'matching' | 'training' | 'predicting' | 'serving' | 'exporting';
 
@@ -36,6 +39,7 @@ export type JobEvent =
   | { kind: 'phase'; phase: Phase }
   | { kind: 'connected'; status: () => LinkStatus }
   | { kind: 'progress'; done: number; total: number }
+  | { kind: 'units'; units: UnitCounts }
   | StepEvent
   | { kind: 'epoch'; epoch: number; step: number; loss?: number; valid?: Scores; leak?: LeakScores }
   | { kind: 'checkpoint'; step: number }

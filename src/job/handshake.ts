@@ -14,6 +14,8 @@ export interface Introduction {
   command: 'train' | 'predict' | 'serve';
   /** Whether `--data` is one file or a directory. */
   layout: 'file' | 'blocks';
+  /** The most that the party may have. */
+  workers: number;
 }
 
 /** Both parties fail with this, naming both values. */
@@ -27,8 +29,8 @@ export function disagreement(role: Role, subject: string, own: unknown, peer: un
 
 /** The first iteration of every job. Resolves to the peer's `details`, unchecked. */
 export async function shakeHands(exchange: Exchange, own: Introduction, details: object): Promise<Fields> {
-  const { role, command, layout } = own;
-  const peer = await swapJson(exchange, 'handshake', { versions: JOB_VERSIONS, command, layout, ...details });
+  const { role, command, layout, workers } = own;
+  const peer = await swapJson(exchange, 'handshake', { versions: JOB_VERSIONS, command, layout, workers, ...details });
   const { versions } = peer;
   if (!Array.isArray(versions) || !JOB_VERSIONS.some((version) => versions.includes(version))) {
     throw disagreement(role, 'the job version', JOB_VERSIONS, versions, 'Upgrade the older fedbridge.');
@@ -37,5 +39,7 @@ export async function shakeHands(exchange: Exchange, own: Introduction, details:
   if (peer.layout !== layout) {
     throw disagreement(role, '--data', layout, peer.layout, 'Give both a file, or both a directory of blocks.');
   }
+  if (peer.workers !== workers)
+    throw disagreement(role, '--workers', workers, peer.workers, 'Workers pair up by rank, so give both the same.');
   return peer;
 }

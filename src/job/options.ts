@@ -16,6 +16,18 @@ export interface JobOptions extends LinkOptions {
   duplicates?: 'refuse' | 'first';
   minOverlap?: number;
   threads?: number;
+  /** @internal Several workers in one party are run from the command line. */
+  workers?: number;
+  /** @internal */
+  minWorkers?: number;
+  /** @internal */
+  maxWorkers?: number;
+  /** @internal */
+  workerRank?: number;
+  /** @internal */
+  masterAddr?: string;
+  /** @internal */
+  clusterToken?: string;
   /** @internal */
   wildcard?: string;
   /** @internal */

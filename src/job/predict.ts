@@ -1,16 +1,24 @@
 import type { Writable } from 'node:stream';
-import type { Exchange } from '../bridge/exchange.js';
-import { toFedbridgeError } from '../core/errors.js';
+import type { Lobby } from '../cluster/lobby.js';
+import { UnitQueue } from '../cluster/units.js';
+import type { Bridge } from '../connect.js';
+import { awaitedLater } from '../core/deferred.js';
+import { hasCode, toFedbridgeError } from '../core/errors.js';
 import type { Target } from '../data/target.js';
 import { nameBlock } from './align.js';
-import { stoppingAtOnce, withBridge } from './linked.js';
-import { invalidOption, observerOf } from './options.js';
+import { invalidOption, loggerOf, observerOf } from './options.js';
 import { checkOutput, writePredictions } from './scoring/prediction-output.js';
 import type { PredictResult } from './scoring/prediction-output.js';
 import { followBlocks, leadBlock } from './scoring/score-block.js';
 import type { ScoredBlock } from './scoring/score-block.js';
 import { Scorer } from './scoring/scorer.js';
 import type { ScoringOptions } from './scoring/scorer.js';
+import { StopRequest } from './stop-request.js';
+import { clusterSettings, mostWorkers } from './workers/cluster-settings.js';
+import { employWorkers, predictAsWorker } from './workers/predicting.js';
+import { asMaster, asWorker, quietened } from './workers/roles.js';
+
+const RESULTS_HELD_PER_WORKER = 2;
 
 export interface PredictOptions extends ScoringOptions {
   /** Where the leader writes its CSV: a file's path, or a stream. */
@@ -19,30 +27,86 @@ export interface PredictOptions extends ScoringOptions {
 
 /** Scores new rows jointly, with the halves of one training run. */
 export async function predict(given: PredictOptions): Promise<PredictResult> {
-  const { role, out, data } = given;
-  if (role === 'leader' && out === undefined) throw invalidOption('The leader needs --out, for its predictions.');
-  if (role === 'leader' && typeof out === 'string') await checkOutput(out, data ?? '');
-  const scorer = await Scorer.open(stoppingAtOnce(given), 'predict').catch((caught: unknown) =>
-    Promise.reject(toFedbridgeError(caught)),
-  );
+  const stop = new StopRequest(given);
+  const options = { ...given, signal: stop.signal };
+  let scorer: Scorer | undefined;
   try {
-    return await withBridge(scorer.options, async (bridge) => {
-      await scorer.meet(bridge, 'predict');
-      observerOf(given)({ kind: 'phase', phase: 'predicting' });
-      if (role === 'follower' || out === undefined) return { scored: await followBlocks(bridge, scorer) };
-      const result = await writePredictions(out, scorer.half.target as Target, scoreInTurn(bridge, scorer));
-      await nameBlock(bridge, undefined);
-      return result;
-    });
+    const cluster = clusterSettings(options);
+    const writes = options.role === 'leader' && !cluster?.rank;
+    if (writes && options.out === undefined) throw invalidOption('The leader needs --out, for its predictions.');
+    if (writes && typeof options.out === 'string') await checkOutput(options.out, options.data ?? '');
+    const ready = (scorer = await Scorer.open(cluster?.rank ? quietened(options) : options, 'predict'));
+    if (cluster && ready.source.layout === 'file') {
+      throw invalidOption(
+        '--workers shares out blocks, so --data must be a directory of them. Score one file with one worker.',
+      );
+    }
+    if (!cluster?.rank)
+      return await asMaster(cluster, (lobby) =>
+        writes ? lead(ready, options.out ?? '', lobby) : follow(ready, lobby),
+      );
+    await asWorker(cluster, stop, (assignment, dismissal) =>
+      predictAsWorker(ready, cluster, assignment, AbortSignal.any([stop.signal, dismissal])),
+    );
+    return { scored: 0 };
+  } catch (caught) {
+    throw toFedbridgeError(caught);
   } finally {
-    await scorer.model.close();
+    stop.dispose();
+    await scorer?.model.close();
   }
 }
 
-async function* scoreInTurn(exchange: Exchange, scorer: Scorer): AsyncIterable<ScoredBlock> {
+async function lead(scorer: Scorer, out: string | Writable, lobby: Lobby | undefined): Promise<PredictResult> {
+  const observe = observerOf(scorer.options);
   const { blockIds } = scorer.source;
-  for (const [at, id] of blockIds.entries()) {
-    yield await leadBlock(exchange, scorer, id);
-    observerOf(scorer.options)({ kind: 'progress', done: at + 1, total: blockIds.length });
+  const queue = new UnitQueue<ScoredBlock>(blockIds, RESULTS_HELD_PER_WORKER * mostWorkers(scorer.options), (units) => {
+    observe({ kind: 'units', units });
+    if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
+  });
+  const writing = awaitedLater(writePredictions(out, scorer.half.target as Target, queue.results()));
+  writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
+  try {
+    return await withWorkers(scorer, lobby, queue, async (bridge) => {
+      await queue.serve((id) => leadBlock(bridge, scorer, id));
+      const result = await writing;
+      await nameBlock(bridge, undefined);
+      return result;
+    });
+  } catch (caught) {
+    queue.cancel(toFedbridgeError(caught));
+    await writing.catch(() => {});
+    throw caught;
+  }
+}
+
+function follow(scorer: Scorer, lobby: Lobby | undefined): Promise<PredictResult> {
+  return withWorkers(scorer, lobby, undefined, async (bridge) => ({ scored: await followBlocks(bridge, scorer) }));
+}
+
+/** Runs rank 0's own pair, and any other workers beside it. Among several, a lost pair is waited for. */
+async function withWorkers(
+  scorer: Scorer,
+  lobby: Lobby | undefined,
+  queue: UnitQueue<ScoredBlock> | undefined,
+  work: (bridge: Bridge) => Promise<PredictResult>,
+): Promise<PredictResult> {
+  const { options } = scorer;
+  const over = new AbortController();
+  const signal = AbortSignal.any([options.signal as AbortSignal, over.signal]);
+  signal.addEventListener('abort', () => queue?.cancel(toFedbridgeError(signal.reason)));
+  const employing = lobby && employWorkers(lobby, queue, over.signal).catch((caught: unknown) => over.abort(caught));
+  try {
+    for (;;) {
+      try {
+        return await scorer.predictWithPeer(signal, work);
+      } catch (caught) {
+        if (!lobby || !hasCode(caught, 'PEER_LOST')) throw caught;
+        loggerOf(options).warn(`${caught.message} Waiting for it to come back.`);
+      }
+    }
+  } finally {
+    over.abort();
+    await employing;
   }
 }

@@ -13,12 +13,6 @@ export function outputWidth({ loss, classes = [] }: Target): number {
   return loss === 'ce' ? classes.length : 1;
 }
 
-export function joined(pieces: Float32Array[]): Float32Array {
-  const whole = new Float32Array(pieces.reduce((sum, { length }) => sum + length, 0));
-  pieces.reduce((at, piece) => (whole.set(piece, at), at + piece.length), 0);
-  return whole;
-}
-
 export function asLogits(target: Target, values: Float32Array): FloatTensor {
   const width = outputWidth(target);
   return floatTensor([values.length / width, width], values);

@@ -1,3 +1,5 @@
+import type { Lobby } from '../cluster/lobby.js';
+import type { ClusterSettings } from '../cluster/settings.js';
 import { FedbridgeError, hasCode, toFedbridgeError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import { linkSettings } from '../transport/settings.js';
@@ -6,13 +8,16 @@ import { FedlearnerRun } from './fedlearner/fedlearner-run.js';
 import { checkFedlearnerOptions, checkOwnProtocolOptions } from './fedlearner/options.js';
 import { withBridge } from './linked.js';
 import { checkOptions } from './option-rules.js';
-import { loggerOf, observerOf, runDirectoryOf } from './options.js';
+import { invalidOption, loggerOf, observerOf, runDirectoryOf } from './options.js';
 import type { TrainOptions } from './options.js';
+import { StopRequest } from './stop-request.js';
 import type { Summary } from './summary.js';
 import { readInputs } from './training/inputs.js';
 import type { Inputs } from './training/inputs.js';
-import { StopRequest } from './training/stop-request.js';
 import { TrainingRun } from './training/training-run.js';
+import { clusterSettings } from './workers/cluster-settings.js';
+import { asMaster } from './workers/roles.js';
+import { trainAsWorker } from './workers/training-worker.js';
 
 const DEFAULT_RESET_LIMIT = 100;
 /** How long a party whose run is over stays for a peer that may want its word, or more epochs. */
@@ -33,6 +38,15 @@ export function checkTrainOptions(options: TrainOptions): void {
   linkSettings(options);
   checkOptions(options);
   if (options.protocol === 'fedlearner') checkFedlearnerOptions(options);
+  if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
+    throw invalidOption('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');
+  }
+}
+
+/** A rank above 0, which has no run directory. */
+export async function workForRankZero(given: TrainOptions): Promise<void> {
+  const stop = new StopRequest(given);
+  await trainAsWorker(given, clusterSettings(given) as ClusterSettings, stop).finally(() => stop.dispose());
 }
 
 /** For a caller that has checked the options and holds the directory's lock. */
@@ -50,8 +64,10 @@ export async function trainInLockedDirectory(given: TrainOptions): Promise<Summa
         fedlearner.runOn(bridge),
       );
     }
-    const run = await TrainingRun.prepare(dir, inputs, stop);
-    return await survive(run, fedlearner, inputs, stop).finally(() => run.close());
+    return await asMaster(clusterSettings(options), async (lobby) => {
+      const run = await TrainingRun.prepare(dir, inputs, stop);
+      return survive(run, fedlearner, inputs, { stop, lobby }).finally(() => run.close());
+    });
   } catch (caught) {
     throw toFedbridgeError(caught);
   } finally {
@@ -64,7 +80,7 @@ async function survive(
   run: TrainingRun,
   fedlearner: FedlearnerRun,
   { options }: Inputs,
-  stop: StopRequest,
+  { stop, lobby }: { stop: StopRequest; lobby?: Lobby },
 ): Promise<Summary> {
   const { resetLimit = DEFAULT_RESET_LIMIT, startTimeoutMs } = options;
   const [logger, peer] = [loggerOf(options), `the ${otherRole(options.role)}`];
@@ -80,7 +96,7 @@ async function survive(
         if (bridge.protocol === 'fedlearner') return fedlearner.runOn(bridge);
         checkOwnProtocolOptions(options);
         Object.assign(link, { expectedRunKey: bridge.peerRunKey, protocol: 'fedbridge' });
-        await run.continueOn(bridge);
+        await run.continueOn(bridge, lobby);
         return run.export();
       });
     } catch (caught) {
@@ -91,6 +107,7 @@ async function survive(
         return summary;
       }
       stop.check();
+      if (lobby?.failure) throw lobby.failure;
       if (caught.code === 'START_TIMEOUT') throw caught;
       if (resets >= resetLimit && !run.holdsFinal) {
         throw new FedbridgeError(
@@ -98,7 +115,9 @@ async function survive(
           `${caught.message} The run has been reset ${resets} times, which is --reset-limit.`,
         );
       }
-      logger.warn(`${caught.message} Waiting for ${peer} to come back.`);
+      logger.warn(
+        `${caught.message} ${lobby ? 'Regrouping at the last checkpoint' : `Waiting for ${peer} to come back`}.`,
+      );
     }
   }
 }

@@ -1,5 +1,5 @@
 import { formatBytes, formatCount, formatDuration, printable } from '../core/text.js';
-import type { JobEvent, LinkStatus, Phase, StepEvent } from '../job/events.js';
+import type { JobEvent, LinkStatus, Phase, StepEvent, UnitCounts } from '../job/events.js';
 
 export interface Ending {
   state: 'done' | 'failed' | 'aborted' | 'interrupted';
@@ -25,6 +25,8 @@ export interface JobStatus {
   /** Over the latest steps. */
   rowsPerSecond?: number;
   checkpointStep?: number;
+  /** The blocks of a prediction, by state. */
+  units?: UnitCounts;
   link?: LinkStatus;
   /** The latest few, oldest first. */
   errors: { at: string; message: string }[];
@@ -45,6 +47,7 @@ export class StatusTracker {
   private phase?: Phase;
   private progress?: JobStatus['progress'];
   private checkpointStep?: number;
+  private units?: UnitCounts;
   private linkStatus?: () => LinkStatus;
 
   get hasStepped(): boolean {
@@ -65,6 +68,9 @@ export class StatusTracker {
         break;
       case 'progress':
         this.progress = { done: event.done, total: event.total };
+        break;
+      case 'units':
+        this.units = event.units;
         break;
       case 'connected':
         this.linkStatus = event.status;
@@ -100,6 +106,7 @@ export class StatusTracker {
       loss: Number.isFinite(loss) ? loss : undefined,
       rowsPerSecond: this.recentMs > 0 ? Math.round((1000 * this.recentRows) / this.recentMs) : undefined,
       checkpointStep,
+      units: this.units,
       link: this.linkStatus?.(),
       errors,
     };
@@ -110,6 +117,12 @@ function describeStep({ step, epoch, epochs, checkpointStep }: JobStatus): strin
   const inEpoch = epoch === undefined ? '' : `, epoch ${epoch}${epochs ? ` of ${formatCount(epochs)}` : ''}`;
   const saved = checkpointStep === undefined ? '' : `, last checkpoint at ${formatCount(checkpointStep)}`;
   return formatCount(step) + inEpoch + saved;
+}
+
+function describeUnits(units: UnitCounts): string {
+  return Object.entries(units)
+    .map(([state, count]) => `${formatCount(count)} ${state}`)
+    .join(', ');
 }
 
 function describeTraffic(link: LinkStatus): string {
@@ -127,7 +140,7 @@ export function formatStatus(status: JobStatus): string {
   const lines: [label: string, text?: string][] = [
     ['State', phase && state !== 'done' ? `${state}${isRunning ? ',' : ' while'} ${phase}${share}` : state],
     ['Reason', status.message],
-    ['Step', describeStep(status)],
+    status.units ? ['Blocks', describeUnits(status.units)] : ['Step', describeStep(status)],
     ['Loss', status.loss?.toPrecision(4)],
     ['Speed', rowsPerSecond ? `${formatCount(rowsPerSecond)} rows a second` : undefined],
     ['Peer', link && `${link.peer} (${link.protocol} protocol, ${link.encrypted ? 'TLS' : 'clear text'})`],

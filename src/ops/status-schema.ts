@@ -19,6 +19,7 @@ export const statusSchema = z.object({
   loss: z.number().optional(),
   rowsPerSecond: z.number().optional(),
   checkpointStep: z.number().optional(),
+  units: z.object({ pending: figure, running: figure, done: figure, failed: figure, cancelled: figure }).optional(),
   link: z
     .object({
       peer: z.string(),

@@ -41,6 +41,8 @@ export interface SupervisorOptions {
   onLine?: (label: string, line: string, stream: OutputStream) => void;
   /** Asked before a restart, since a job that `abort` had to kill looks like a crash. */
   wasAborted?: () => Promise<boolean>;
+  /** The first child is the job, and the others its helpers: once it is done, stragglers are stopped. */
+  endsWithFirst?: boolean;
 }
 
 /** Runs the children until all have ended, and gives the exit code for the whole. */
@@ -54,6 +56,7 @@ class Supervisor {
   private readonly ending = new AbortController();
   private readonly timers: NodeJS.Timeout[] = [];
   private exitCode = 0;
+  private isDone = false;
   private firstSignal?: NodeJS.Signals;
   private lastSignalAtMs = -Infinity;
 
@@ -62,19 +65,23 @@ class Supervisor {
   async run(children: ChildSpec[]): Promise<number> {
     setMaxListeners(children.length, this.ending.signal); // All of them may be backing off at once.
     for (const signal of STOP_SIGNALS) process.on(signal, this.handleSignal);
-    const results = await Promise.allSettled(children.map((child) => this.superviseOne(child)));
+    const results = await Promise.allSettled(children.map((child, at) => this.superviseOne(child, at === 0)));
     for (const signal of STOP_SIGNALS) process.off(signal, this.handleSignal);
     this.timers.forEach(clearTimeout);
     for (const result of results) if (result.status === 'rejected') throw result.reason;
     return this.exitCode;
   }
 
-  private async superviseOne(spec: ChildSpec): Promise<void> {
+  private async superviseOne(spec: ChildSpec, isFirst: boolean): Promise<void> {
     let code = EXIT_FAILED;
     try {
       code = await this.keepRunning(spec);
     } finally {
-      if (code !== 0) this.handleFailure(code);
+      if (code !== 0 && !this.isDone) this.handleFailure(code);
+      if (code === 0 && isFirst && this.options.endsWithFirst) {
+        this.isDone = true;
+        this.windDown();
+      }
     }
   }
 
@@ -116,6 +123,10 @@ class Supervisor {
     // One child's wrong input is the cause of another's failure, whichever of them exits first.
     if (this.exitCode === EXIT_FAILED && code === EXIT_BAD_INPUT) this.exitCode = code;
     this.exitCode ||= this.firstSignal ? exitCodeOf(this.firstSignal) : code;
+    this.windDown();
+  }
+
+  private windDown(): void {
     if (this.ending.signal.aborted) return;
     this.ending.abort();
     this.signalAllAfter(FAILURE_GRACE_MS, 'SIGTERM');

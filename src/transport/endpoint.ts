@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { CODES } from '../channel/control.js';
-import { tokensMatch } from '../channel/identity.js';
+import { tokensMatch } from '../core/token.js';
 import type { Hello, Refusal } from '../channel/identity.js';
 import type { Link, LinkListener, LinkState } from '../channel/link.js';
 import type { Message } from '../channel/message.js';

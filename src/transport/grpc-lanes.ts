@@ -4,7 +4,7 @@ import { Metadata } from '@grpc/grpc-js';
 import type { ServerDuplexStream, StatusObject } from '@grpc/grpc-js';
 import { CODES } from '../channel/control.js';
 import type { Frame } from '../channel/frame.js';
-import { tokensMatch } from '../channel/identity.js';
+import { tokensMatch } from '../core/token.js';
 import type { Hello, Refusal } from '../channel/identity.js';
 import type { Direction } from '../channel/lanes.js';
 import { violation } from '../channel/message.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { ClientDuplexStream, Metadata } from '@grpc/grpc-js';
 import { CHUNK_BYTES } from '../channel/frame.js';
-import { tokensMatch } from '../channel/identity.js';
+import { tokensMatch } from '../core/token.js';
 import type { Refusal } from '../channel/identity.js';
 import type { Protocol } from '../channel/link.js';
 import { formatAddress } from '../core/address.js';

@@ -1,6 +1,6 @@
 // The method that `fedbridge ping` measures with. Every party answers it, whatever else it is doing.
 import { Metadata } from '@grpc/grpc-js';
-import { tokensMatch } from '../channel/identity.js';
+import { tokensMatch } from '../core/token.js';
 import { MAX_FRAME_BYTES } from './connection.js';
 import { ANSWER_HEADER, callIn, helloOf, refusing, toWire } from './greeting.js';
 import { METHODS } from './methods.js';

@@ -1,24 +1,55 @@
+import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
-import { wasAborted } from '../../ops/control.js';
-import { supervise } from '../../ops/supervisor.js';
+import { freePort } from '../../core/free-port.js';
 import { runDirectoryOf } from '../../job/options.js';
 import type { TrainOptions } from '../../job/options.js';
-import { flagsOf, invalidFlag } from '../job-options.js';
+import { wasAborted } from '../../ops/control.js';
+import { supervise } from '../../ops/supervisor.js';
+import type { ChildSpec } from '../../ops/supervisor.js';
+import { flagsOf, invalidFlag, predictionJobDirectory } from '../job-options.js';
 import { PROGRAM } from '../program-path.js';
 import { parseCommand } from '../program.js';
 import { openLogger } from '../watching.js';
 
+const DEFAULT_MAX_RESTARTS = 10;
+const MAX_WORKERS_HERE = 256;
+
 export async function run(command: Command): Promise<number> {
-  const { maxRestarts = 10 } = command.opts<{ maxRestarts?: number }>();
   const job = parseCommand(command.args);
-  if (!['train', 'predict', 'serve'].includes(job.name())) throw invalidFlag('launch runs train, predict or serve.');
   const flags = flagsOf(job);
+  const { workers = flags.workers ?? 1, maxRestarts = DEFAULT_MAX_RESTARTS } = command.opts<{
+    workers?: number;
+    maxRestarts?: number;
+  }>();
+  if (!['train', 'predict', 'serve'].includes(job.name())) throw invalidFlag('launch runs train, predict or serve.');
+  if (workers < 1 || workers > MAX_WORKERS_HERE)
+    throw invalidFlag(`launch takes --workers from 1 to ${MAX_WORKERS_HERE}.`);
+  if (workers > 1 && job.name() === 'serve') throw invalidFlag('serve has one worker a party, so leave out --workers.');
+  const options = flags as TrainOptions;
+  const dir = job.name() === 'train' ? runDirectoryOf(options) : predictionJobDirectory(options.out ?? '');
   const sinceMs = Date.now();
-  return supervise([{ label: flags.role ?? job.name(), args: command.args }], {
-    program: PROGRAM,
-    maxRestarts,
-    restartArgs: (args) => (job.opts().fresh ? [...args, '--no-fresh'] : args),
-    logger: await openLogger(flags),
-    wasAborted: () => wasAborted(runDirectoryOf(flags as TrainOptions), sinceMs),
-  });
+  return supervise(
+    workers === 1
+      ? [{ label: flags.role ?? job.name(), args: command.args }]
+      : await workerSpecs(command.args, workers),
+    {
+      program: PROGRAM,
+      maxRestarts,
+      restartArgs: (args) => (options.fresh ? [...args, '--no-fresh'] : args),
+      logger: await openLogger(flags),
+      wasAborted: () => wasAborted(dir, sinceMs),
+      endsWithFirst: true,
+    },
+  );
+}
+
+async function workerSpecs(args: string[], workers: number): Promise<ChildSpec[]> {
+  const shared = ['--workers', `${workers}`, '--master-addr', `127.0.0.1:${await freePort('127.0.0.1')}`];
+  // In the environment, the token needs no file that a killed launcher would leave behind.
+  const env = { FEDBRIDGE_CLUSTER_TOKEN: randomBytes(32).toString('hex') };
+  return Array.from({ length: workers }, (_, rank) => ({
+    label: `Rank ${rank}`,
+    env,
+    args: [...args, ...shared, '--worker-rank', `${rank}`],
+  }));
 }

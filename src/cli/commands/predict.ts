@@ -1,9 +1,13 @@
+import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { formatCount } from '../../core/text.js';
 import { predict } from '../../job/predict.js';
 import type { PredictOptions } from '../../job/predict.js';
-import { invalidFlag, jobOptionsOf } from '../job-options.js';
+import type { PredictResult } from '../../job/scoring/prediction-output.js';
+import { controlled } from '../controlled.js';
+import { invalidFlag, isLaterRank, jobOptionsOf, predictionJobDirectory } from '../job-options.js';
 import { printLines, watched } from '../watching.js';
+import type { Watch } from '../watching.js';
 
 const SCORE_NAMES = { auc: 'AUC', accuracy: 'accuracy', rmse: 'RMSE', loss: 'loss' } as const;
 
@@ -13,7 +17,13 @@ export function run(command: Command): Promise<number> {
     const { role, out } = options;
     if (role === 'follower' && out !== undefined)
       throw invalidFlag('Only the leader gets predictions, so leave out --out.');
-    const { scored, rows, scores } = await predict({ ...options, ...watch, out: out ?? process.stdout });
+    const job = (control: Watch): Promise<PredictResult> =>
+      predict({ ...options, ...control, out: out ?? process.stdout });
+    if (isLaterRank(options)) return void (await job(watch));
+    const hasUnits = typeof out === 'string' && (await stat(options.data).catch(() => undefined))?.isDirectory();
+    const { scored, rows, scores } = await (hasUnits
+      ? controlled(predictionJobDirectory(out), watch, job)
+      : job(watch));
     const lines = [
       `Scored ${formatCount(scored)}${rows === undefined ? '' : ` of ${formatCount(rows)}`} rows${typeof out === 'string' ? `, in ${out}` : ''}.`,
     ];

@@ -1,6 +1,7 @@
 // Fedlearner has no handshake and no intersection, so flags alone set the schedule.
 import { flagOf, invalidOption } from '../options.js';
 import type { TrainOptions } from '../options.js';
+import { mostWorkers } from '../workers/cluster-settings.js';
 
 function needsOwnProtocol(options: TrainOptions): keyof TrainOptions | undefined {
   const inUse: Partial<Record<keyof TrainOptions, unknown>> = {
@@ -12,6 +13,7 @@ function needsOwnProtocol(options: TrainOptions): keyof TrainOptions | undefined
     minOverlap: options.minOverlap,
     baseline: options.baseline,
     resetLimit: options.resetLimit,
+    workers: mostWorkers(options) > 1,
   };
   return (Object.keys(inUse) as (keyof TrainOptions)[]).find((name) => inUse[name]);
 }

@@ -1,5 +1,6 @@
 // Fedlearner's batches: the records of successive blocks end to end, with only the final short batch dropped.
 import type { Bridge } from '../../connect.js';
+import { joined } from '../../core/arrays.js';
 import { awaitedLater } from '../../core/deferred.js';
 import { FedbridgeError } from '../../core/errors.js';
 import { arrayOf, bytesOf } from '../../core/tensor.js';
@@ -9,7 +10,6 @@ import { encodeRows } from '../../data/preprocess.js';
 import type { Preprocess } from '../../data/preprocess.js';
 import type { Table } from '../../data/table.js';
 import { loggerOf } from '../options.js';
-import { joined } from '../scores.js';
 import { allRows } from '../source.js';
 import { gather } from '../training/dataset.js';
 import type { Labels, ReadLabels, Rows } from '../training/dataset.js';

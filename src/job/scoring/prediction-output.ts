@@ -2,12 +2,13 @@ import { once } from 'node:events';
 import { access, constants, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import type { Writable } from 'node:stream';
+import { joined } from '../../core/arrays.js';
 import { messageOf } from '../../core/errors.js';
 import { writeAtomically, writeFailure } from '../../core/files.js';
 import { predictionLines } from '../../data/predictions.js';
 import type { Target } from '../../data/target.js';
 import { invalidOption } from '../options.js';
-import { joined, scoresOf } from '../scores.js';
+import { scoresOf } from '../scores.js';
 import type { Scores } from '../summary.js';
 import type { ScoredBlock } from './score-block.js';
 

@@ -1,5 +1,6 @@
 // Scoring a file, or one block of a directory, with the peer.
 import type { Exchange } from '../../bridge/exchange.js';
+import { joined } from '../../core/arrays.js';
 import type { Prediction } from '../../data/predictions.js';
 import { encodeRows } from '../../data/preprocess.js';
 import type { Table } from '../../data/table.js';
@@ -7,7 +8,7 @@ import { encodeLabels } from '../../data/target.js';
 import type { Target } from '../../data/target.js';
 import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../align.js';
 import { loggerOf, observerOf } from '../options.js';
-import { joined, outputWidth } from '../scores.js';
+import { outputWidth } from '../scores.js';
 import { WHOLE_FILE, allRows } from '../source.js';
 import type { Tensors } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';

@@ -1,9 +1,12 @@
 import type { Exchange } from '../../bridge/exchange.js';
+import type { Bridge } from '../../connect.js';
+import { deriveSeed } from '../../core/random.js';
 import type { Target } from '../../data/target.js';
 import type { Prediction } from '../../data/predictions.js';
 import { TrainableModel } from '../../model/trainable-model.js';
 import { Cut } from '../cut.js';
 import { disagreement, shakeHands } from '../handshake.js';
+import { withBridge } from '../linked.js';
 import { checkOptions } from '../option-rules.js';
 import { invalidOption, observerOf } from '../options.js';
 import type { JobOptions } from '../options.js';
@@ -12,6 +15,7 @@ import { Source } from '../source.js';
 import { readTrainedHalf } from '../store/trained-half.js';
 import type { TrainedHalf } from '../store/trained-half.js';
 import { linkSettings } from '../../transport/settings.js';
+import { mostWorkers } from '../workers/cluster-settings.js';
 import type { InferenceContext } from './joint-inference.js';
 
 export interface ScoringOptions extends JobOptions {
@@ -64,11 +68,15 @@ export class Scorer {
   }
 
   /** Refuses a peer whose half is of another run. */
-  async meet(exchange: Exchange, command: 'predict' | 'serve', details: object = {}): Promise<Record<string, unknown>> {
+  async meet(exchange: Exchange, command: 'predict' | 'serve'): Promise<void> {
     const { role } = this.options;
     const { pairing } = this.half;
-    const peer = await shakeHands(exchange, { role, command, layout: this.source.layout }, { pairing, ...details });
-    if (peer.pairing === pairing) return peer;
+    const peer = await shakeHands(
+      exchange,
+      { role, command, layout: this.source.layout, workers: mostWorkers(this.options) },
+      { pairing },
+    );
+    if (peer.pairing === pairing) return;
     throw disagreement(
       role,
       'the run in --from',
@@ -76,6 +84,16 @@ export class Scorer {
       peer.pairing,
       'Halves of different runs do not fit together.',
     );
+  }
+
+  /** Connects, meets the peer and does the work. */
+  predictWithPeer<Result>(signal: AbortSignal, work: (bridge: Bridge) => Promise<Result>): Promise<Result> {
+    const runKey = deriveSeed('predict', this.half.pairing, this.options.workerRank ?? 0).toString('hex');
+    return withBridge({ ...this.options, signal, runKey }, async (bridge) => {
+      await this.meet(bridge, 'predict');
+      observerOf(this.options)({ kind: 'phase', phase: 'predicting' });
+      return work(bridge);
+    });
   }
 
   on(exchange: Exchange): InferenceContext {

@@ -1,6 +1,6 @@
 import { createServer } from 'node:http';
 import type { IncomingMessage, Server } from 'node:http';
-import { tokensMatch } from '../../channel/identity.js';
+import { tokensMatch } from '../../core/token.js';
 import { isLoopback, parseAddress } from '../../core/address.js';
 import type { Address } from '../../core/address.js';
 import { bearerOf, readBody } from '../../core/http.js';

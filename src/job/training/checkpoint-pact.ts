@@ -15,11 +15,14 @@ export interface PactSettings {
   every?: number;
   /** Whether this party wants to stop as soon as nothing would be lost. */
   wantsToStop(): boolean;
+  /** The ranks that are waiting to join. Those that both parties have join at the next checkpoint. */
+  waitingRanks(): number[];
 }
 
 /**
  * Agrees on when to checkpoint, through four numbers that ride with each step: whether to save after it (from the
- * follower, a wish), the latest step saved, what that took in ms, and the sender's compute time in ms.
+ * follower, a wish), the latest step saved, what that took in ms, and the sender's compute time in ms. Then come the
+ * ranks that are waiting to join.
  */
 export class CheckpointPact implements Rider {
   peerSavedStep: number;
@@ -30,6 +33,7 @@ export class CheckpointPact implements Rider {
   private ownCostMs = 0;
   private peerCostMs = 0;
   private peerWishes = false;
+  private peerWaiting: Float64Array = new Float64Array();
   /** The step that the latest rider sent or received belongs to. */
   private riderStep: number;
   private readonly ordered = new Set<number>();
@@ -51,8 +55,14 @@ export class CheckpointPact implements Rider {
 
   send(): Promise<void> {
     const flag = this.settings.role === 'leader' ? this.decide(++this.riderStep) : this.wishes;
-    const data = Float64Array.of(Number(flag), this.savedStep, this.ownCostMs, this.ownComputeMs);
-    return this.exchange.send(NAME, { dtype: 'float64', shape: [4], data });
+    const data = Float64Array.of(
+      Number(flag),
+      this.savedStep,
+      this.ownCostMs,
+      this.ownComputeMs,
+      ...this.settings.waitingRanks(),
+    );
+    return this.exchange.send(NAME, { dtype: 'float64', shape: [data.length], data });
   }
 
   receive(): Promise<void> {
@@ -62,6 +72,7 @@ export class CheckpointPact implements Rider {
         data instanceof Float64Array && data.length >= 4 && data.every((value) => value >= 0 && value < 2 ** 53);
       if (!isSound) throw malformed('checkpoint signal');
       [, this.peerSavedStep, this.peerCostMs, this.peerComputeMs] = data;
+      this.peerWaiting = data.subarray(4);
       if (step === undefined) this.peerWishes = data[0] === 1;
       else if (data[0] === 1) this.ordered.add(step);
     });
@@ -74,7 +85,8 @@ export class CheckpointPact implements Rider {
   }
 
   markSaved(step: number, costMs: number): void {
-    if (this.wishes) this.stopStep = step;
+    const hasJoiner = this.settings.waitingRanks().some((rank) => this.peerWaiting.includes(rank));
+    if (this.wishes || hasJoiner) this.stopStep ??= step;
     this.savedStep = step;
     this.savedAtMs = performance.now();
     this.ownCostMs = costMs;

@@ -5,7 +5,7 @@ import { nest, unnest } from '../store/bundle.js';
 import type { LeakScores } from '../summary.js';
 import type { Batch, Dataset } from './dataset.js';
 import type { Outcome } from './progress.js';
-import { followerFinish, followerSend, leaderStep, update } from './steps.js';
+import { followerFinish, followerSend, idleStep, leaderStep } from './steps.js';
 import type { InFlight, LeaderContext, StepContext } from './steps.js';
 import { followerValidate, leaderValidate } from './validation.js';
 import type { Judgement } from './validation.js';
@@ -30,9 +30,7 @@ export function leaderSide(context: LeaderContext, saved: Tensors): Side {
       let step = firstStep;
       for await (const batch of batches) {
         const { rows } = batch;
-        const loss = rows
-          ? await leaderStep(context, rows, shareOf(batch), step)
-          : await update(context, undefined, 0, 0);
+        const loss = rows ? await leaderStep(context, rows, shareOf(batch), step) : await idleStep(context);
         step++;
         yield { batch, loss };
       }
@@ -61,7 +59,7 @@ export function followerSide(context: StepContext, saved: Tensors, depth: number
   async function finishOldest(): Promise<{ batch: Batch }> {
     const [{ batch, inFlight }] = pipeline.splice(0, 1);
     if (inFlight) await followerFinish(context, inFlight, shareOf(batch));
-    else await update(context, undefined, 0, 0);
+    else await idleStep(context);
     return { batch };
   }
 

@@ -84,8 +84,20 @@ export async function followerFinish(
   await update(context, pass, share, 0);
 }
 
+/** A step of a worker whose share of the batch is empty. Resolves to the others' loss. */
+export async function idleStep(context: StepContext): Promise<number> {
+  const { exchange, rider } = context;
+  if (rider) {
+    await exchange.start();
+    await rider.send();
+    await rider.receive();
+    await exchange.commit();
+  }
+  return update(context, undefined, 0, 0);
+}
+
 /** Applies the gradients of all this party's workers; one with no rows gives no pass. Resolves to their summed loss. */
-export async function update(
+async function update(
   { model, team }: StepContext,
   pass: Pass | undefined,
   share: number,

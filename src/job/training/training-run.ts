@@ -1,7 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import type { Lobby } from '../../cluster/lobby.js';
 import { SOLO } from '../../cluster/team.js';
+import type { Team } from '../../cluster/team.js';
 import type { Bridge } from '../../connect.js';
+import { FedbridgeError } from '../../core/errors.js';
 import { formatCount } from '../../core/text.js';
 import type { TargetFitter } from '../../data/target.js';
 import { Cut, checkCutFits, parseCut } from '../cut.js';
@@ -11,6 +14,9 @@ import { loggerOf, observerOf } from '../options.js';
 import { RUN_FILES } from '../store/files.js';
 import { MetricsLog } from '../store/metrics-log.js';
 import type { Summary } from '../summary.js';
+import { mostWorkers } from '../workers/cluster-settings.js';
+import { leadTeam } from '../workers/lead-team.js';
+import { muster } from '../workers/muster.js';
 import { CheckpointPact } from './checkpoint-pact.js';
 import { exportRun } from './export.js';
 import { announceTask, fitLabels } from './inputs.js';
@@ -21,16 +27,19 @@ import { makePlan } from './make-plan.js';
 import { checkLogits } from './objective.js';
 import type { Plan } from './plan.js';
 import { isFinished } from './progress.js';
+import type { Progress } from './progress.js';
 import { RunRecorder } from './run-recorder.js';
 import { runSteps } from './run-steps.js';
+import type { Surroundings } from './run-steps.js';
 import { agreeOnSchedule, givenSchedule, leaderSchedule, withDefaults } from './schedule.js';
 import type { Schedule } from './schedule.js';
-import type { StopRequest } from './stop-request.js';
+import type { StopRequest } from '../stop-request.js';
 import { StoredRun } from './stored-run.js';
 
 /** One party's run with a fedbridge peer, across however many links it takes. */
 export class TrainingRun {
   private learner?: Learner;
+  private hasGrouped = false;
   private sinceMs = performance.now();
 
   private constructor(
@@ -73,11 +82,11 @@ export class TrainingRun {
   }
 
   /** Settles with the peer where the run stands, and takes it to its end. */
-  async continueOn(bridge: Bridge): Promise<void> {
+  async continueOn(bridge: Bridge, lobby: Lobby | undefined): Promise<void> {
     const { stored } = this;
     try {
       const { schedule, from } = await this.settle(bridge);
-      if (!isFinished(from.value, schedule.epochs)) await this.train(bridge, schedule, from);
+      if (!isFinished(from.value, schedule.epochs)) await this.train(bridge, lobby, schedule, from);
       const { step } = from.value;
       if ((await swapJson(bridge, 'finished', { step })).step !== step) throw malformed('final step');
       await stored.store.markFinished(step);
@@ -106,7 +115,11 @@ export class TrainingRun {
     const { role } = inputs.options;
     const newRunId = role === 'leader' ? randomBytes(8).toString('hex') : undefined;
     const details = { schedule: this.wanted, cut: inputs.cut, newRunId, ...stored.holdings };
-    const peer = await shakeHands(bridge, { role, command: 'train', layout: inputs.source.layout }, details);
+    const peer = await shakeHands(
+      bridge,
+      { role, command: 'train', layout: inputs.source.layout, workers: mostWorkers(inputs.options) },
+      details,
+    );
     const schedule = agreeOnSchedule(role, this.wanted, peer.schedule);
     const cut = inputs.cut ?? parseCut(peer.cut);
     if (role === 'leader' && inputs.modelFile) checkCutFits(cut, inputs.modelFile.inputs);
@@ -130,7 +143,7 @@ export class TrainingRun {
     return { schedule, from: await stored.goBackTo(step ?? 0) };
   }
 
-  private async train(bridge: Bridge, schedule: Schedule, from: Checkpoint): Promise<void> {
+  private async train(bridge: Bridge, lobby: Lobby | undefined, schedule: Schedule, from: Checkpoint): Promise<void> {
     const { stored, stop } = this;
     const { options } = this.inputs;
     const [logger, observe] = [loggerOf(options), observerOf(options)];
@@ -142,26 +155,50 @@ export class TrainingRun {
       logger.info(`Resuming from step ${formatCount(progress.step)}, the latest that both parties hold.`);
       observe({ kind: 'resumed', step: progress.step });
     }
-    const cut = new Cut(bridge, learner.plan.value.cut, schedule.codec);
-    const pactSettings = { role: options.role, every: schedule.checkpointEvery, wantsToStop: () => stop.isInterrupted };
-    const pact = new CheckpointPact(bridge, pactSettings, progress.step);
-    const metrics =
-      learner.objective && (await MetricsLog.open(join(stored.dir, RUN_FILES.metrics), progress.metricsBytes, logger));
-    const parts = {
-      store: stored.store,
-      metrics,
-      pact,
+    const steps = (team: Team): Promise<void> =>
+      this.record(bridge, lobby, schedule, progress, (around) => runSteps(learner, from, { ...around, team }));
+    if (!lobby) return steps(SOLO);
+    const grouping = await muster(bridge, lobby, options.role, this.hasGrouped ? 'later' : 'first');
+    this.hasGrouped = true;
+    await leadTeam(
+      lobby,
+      grouping,
+      { bridge, briefing: { plan: learner.plan, from, secret: stored.secret }, signal: stop.signal },
+      steps,
+    );
+  }
+
+  /** Surrounds the steps with the metrics, the checkpoints, and the means to stop at one. */
+  private async record(
+    bridge: Bridge,
+    lobby: Lobby | undefined,
+    { codec, checkpointEvery }: Schedule,
+    progress: Progress,
+    steps: (around: Omit<Surroundings, 'team'>) => Promise<void>,
+  ): Promise<void> {
+    const { stored, stop, sinceMs } = this;
+    const { options } = this.inputs;
+    const observe = observerOf(options);
+    const cut = new Cut(bridge, (stored.plan as Plan).value.cut, codec);
+    const wantsToStop = (): boolean => stop.isInterrupted || (lobby?.hasLeaver ?? false);
+    const stopReason = (): Error =>
+      stop.isInterrupted ? stop.reason : new FedbridgeError('PEER_LOST', 'The workers have changed.');
+    const pact = new CheckpointPact(
       bridge,
-      cut,
-      observe,
-      sinceMs: this.sinceMs,
-      stopReason: () => stop.reason,
-    };
-    const recorder = new RunRecorder(parts, progress);
+      { role: options.role, every: checkpointEvery, wantsToStop, waitingRanks: () => lobby?.waiting ?? [] },
+      progress.step,
+    );
+    const metricsPath = join(stored.dir, RUN_FILES.metrics);
+    const metrics =
+      options.role === 'leader'
+        ? await MetricsLog.open(metricsPath, progress.metricsBytes, loggerOf(options))
+        : undefined;
+    const recorder = new RunRecorder(
+      { store: stored.store, metrics, pact, bridge, cut, observe, sinceMs, stopReason },
+      progress,
+    );
     try {
-      await stop.whileStepping(() =>
-        runSteps(learner, from, { exchange: bridge, cut, team: SOLO, recorder, observe, rider: pact }),
-      );
+      await stop.whileStepping(() => steps({ exchange: bridge, cut, recorder, observe, rider: pact }));
     } finally {
       this.sinceMs = performance.now();
       await metrics?.close();

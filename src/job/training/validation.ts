@@ -1,7 +1,8 @@
 // Validation has no staleness, so the follower sends all its batches without waiting for the leader.
+import { joined } from '../../core/arrays.js';
 import type { FloatTensor } from '../../core/tensor.js';
 import { malformed, swapJson } from '../json-exchange.js';
-import { asLogits, chartOf, joined, scoresOf } from '../scores.js';
+import { asLogits, chartOf, scoresOf } from '../scores.js';
 import { sendActivations, receiveLogits } from '../scoring/joint-inference.js';
 import type { Dataset, Labels, Rows } from './dataset.js';
 import type { Objective } from './objective.js';

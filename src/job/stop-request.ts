@@ -1,7 +1,7 @@
-import { systemClock } from '../../core/clock.js';
-import type { Cancel } from '../../core/clock.js';
-import { FedbridgeError } from '../../core/errors.js';
-import type { JobOptions } from '../options.js';
+import { systemClock } from '../core/clock.js';
+import type { Cancel } from '../core/clock.js';
+import { FedbridgeError } from '../core/errors.js';
+import type { JobOptions } from './options.js';
 
 /** Under the 30 s that Kubernetes allows between SIGTERM and SIGKILL. */
 const CHECKPOINT_GRACE_MS = 20_000;
@@ -29,6 +29,10 @@ export class StopRequest {
     const { signal, interrupt } = this.options;
     const cause: unknown = signal?.aborted ? signal.reason : interrupt?.reason;
     return cause instanceof FedbridgeError ? cause : new FedbridgeError('ABORTED', 'The job was aborted.', { cause });
+  }
+
+  onInterrupt(action: () => void): void {
+    this.options.interrupt?.addEventListener('abort', action, { signal: this.listening.signal });
   }
 
   async whileStepping(work: () => Promise<void>): Promise<void> {
