@@ -1,0 +1,50 @@
+// The command line, as users run it.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadRuntime } from '../../dist/model/runtime/load-runtime.js';
+import { LOOPBACK, scratchDirectory, startProcess, unusedPort } from './processes.js';
+
+export const ROLES = ['leader', 'follower'];
+const PROGRAM = join(import.meta.dirname, '../../dist/cli/main.js');
+
+/** Like `startProcess`, and fails unless ONNX Runtime is the native one. */
+export function startCommand(args, { nodeFlags = [], exitCodes } = {}) {
+  const { name, warning } = loadRuntime();
+  assert.equal(name, 'native', warning);
+  const { child, ended } = startProcess(process.execPath, [...nodeFlags, PROGRAM, ...args], { exitCodes });
+  const checked = ended.then((output) => {
+    assert.doesNotMatch(output.stderr, /native ONNX Runtime/);
+    return output;
+  });
+  return { child, ended: checked };
+}
+
+/** The flags by which each role finds the other, directly or through `proxy`. */
+export async function linkFlags(proxy) {
+  const ports = [await unusedPort(), await unusedPort()];
+  const flags = {};
+  for (const [at, role] of ROLES.entries()) {
+    const peerPort = proxy ? await proxy.via(ports[1 - at]) : ports[1 - at];
+    const addresses = ['--listen', `${LOOPBACK}:${ports[at]}`, '--peer', `${LOOPBACK}:${peerPort}`];
+    flags[role] = ['--role', role, ...addresses, '--start-timeout', 120];
+  }
+  return flags;
+}
+
+/**
+ * Runs `fedbridge train` for both parties. `files` holds each role's `data` and perhaps its `model`, and `flags` go
+ * to both. Resolves to each role's `dir`, `summary` and `log`.
+ */
+export async function trainPair(files, flags, { proxy, nodeFlags } = {}) {
+  const link = await linkFlags(proxy);
+  const trainOne = async (role) => {
+    const { data, model } = files[role];
+    const dir = scratchDirectory();
+    const own = [...link[role], '--data', data, ...(model ? ['--model', model] : []), '--out', dir];
+    const { stderr } = await startCommand(['train', ...own, '--log-format', 'json', ...flags], { nodeFlags }).ended;
+    const log = stderr.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line)] : []));
+    return [role, { dir, log, summary: JSON.parse(readFileSync(join(dir, 'summary.json'), 'utf8')) }];
+  };
+  return Object.fromEntries(await Promise.all(ROLES.map(trainOne)));
+}

@@ -1,0 +1,46 @@
+// Runs the baseline in split_gloo.py.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROLES } from './commands.js';
+import { scratchDirectory, startProcess } from './processes.js';
+
+const PYTHON = process.env.FEDBRIDGE_BENCH_PYTHON || 'python3';
+const SCRIPT = join(import.meta.dirname, 'split_gloo.py');
+const ENVIRONMENT = {
+  GLOO_SOCKET_IFNAME: process.platform === 'darwin' ? 'lo0' : 'lo',
+  OMP_NUM_THREADS: '1',
+  MKL_NUM_THREADS: '1',
+  OPENBLAS_NUM_THREADS: '1',
+};
+
+/** PyTorch's version, or undefined after saying that it is absent. */
+export async function findPyTorch() {
+  try {
+    const { stdout } = await startProcess(PYTHON, ['-c', 'import torch; print(torch.__version__)']).ended;
+    return stdout.trim();
+  } catch {
+    console.log(
+      `${PYTHON} cannot import torch, so the PyTorch baseline is left out and its targets are not judged.\n` +
+        "Set FEDBRIDGE_BENCH_PYTHON to an interpreter that has it, such as one with conda-forge's pytorch-cpu.",
+    );
+    return undefined;
+  }
+}
+
+/** Writes the rows as raw float32, and returns their directory. */
+export function writeArrays(rows) {
+  const dir = scratchDirectory();
+  for (const [name, values] of Object.entries(rows)) writeFileSync(join(dir, name), Float32Array.from(values.flat()));
+  return dir;
+}
+
+/** Trains in two processes, and resolves to the leader's steps a second after the warm-up. */
+export async function trainInPyTorch(settings) {
+  // They meet through a file, because a TCP store would listen on every interface.
+  const storePath = join(scratchDirectory(), 'store');
+  const parties = ROLES.map((role) =>
+    startProcess(PYTHON, [SCRIPT, JSON.stringify({ ...settings, role, storePath })], { env: ENVIRONMENT }),
+  );
+  const [{ stdout }] = await Promise.all(parties.map(({ ended }) => ended));
+  return JSON.parse(stdout.trim().split('\n').at(-1)).stepsPerSecond;
+}
