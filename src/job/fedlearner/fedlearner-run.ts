@@ -66,7 +66,7 @@ export class FedlearnerRun {
     const why =
       options.role === 'leader'
         ? 'this party is the leader. Check --role'
-        : `${source.path} is no directory with that block in it. Check --data-path and --data-path-wildcard`;
+        : `it is not among the blocks of ${source.path}. Check --data-path and --data-path-wildcard`;
     loggerOf(options).warn(`Refused the block ${quoted(id)}, since ${why}.`);
     return false;
   };
@@ -131,6 +131,13 @@ export class FedlearnerRun {
         leak: objective?.leak?.finishEpoch(),
       });
       Object.assign(progress.link, { roundTripMs, reconnects });
+      observerOf(options)({
+        kind: 'epoch',
+        epoch: progress.epochsDone,
+        step: progress.step,
+        valid: progress.last?.valid,
+        leak: progress.leak,
+      });
       progress.ms.total = performance.now() - sinceMs;
       const isEval = options.mode === 'eval';
       const rows = { own: rowCount, shared: rowCount, train: isEval ? 0 : rowCount, valid: isEval ? rowCount : 0 };
@@ -277,7 +284,7 @@ async function evaluate(
   [logits, labels]: [Float32Array[], Float32Array[]],
 ): Promise<undefined> {
   if (!records.labels) return void (await sendActivations(context, records.inputs));
-  logits.push((await receiveLogits(context, records)).data);
+  logits.push((await context.stopwatch.waitFor(receiveLogits(context, records))).data);
   labels.push(records.labels.actual);
   return undefined;
 }
