@@ -33,12 +33,14 @@ export class Lobby {
   failure?: FedbridgeError;
   private readonly server: Server;
   private readonly seats = new Map<number, Seat>();
-  private readonly told = new Set<number>();
+  /** The ranks that are expected or have been seen, and do not know of the end. */
+  private readonly untold: Set<number>;
   private pulse?: NodeJS.Timeout;
   private ending?: Notice;
 
   private constructor(readonly settings: ClusterSettings) {
-    const { tls } = settings;
+    const { tls, workers } = settings;
+    this.untold = new Set(Array.from({ length: workers - 1 }, (_, at) => at + 1));
     const options = {
       requestTimeout: REQUEST_TIMEOUT_MS,
       headersTimeout: REQUEST_TIMEOUT_MS,
@@ -102,6 +104,10 @@ export class Lobby {
     seat.reply.end();
   }
 
+  dismissAll(): void {
+    for (const rank of [...this.seats.keys()]) this.dismiss(rank);
+  }
+
   /** Tells every worker how the job ended, also those that come in the next few seconds. */
   async close(error?: FedbridgeError): Promise<void> {
     this.ending = { kind: 'ended', failure: error && { code: error.code, message: error.message } };
@@ -109,7 +115,7 @@ export class Lobby {
     this.seats.clear();
     const untilMs = performance.now() + LINGER_MS;
     do await pause(20);
-    while (this.told.size < this.settings.workers - 1 && performance.now() < untilMs);
+    while (this.untold.size > 0 && performance.now() < untilMs);
     clearInterval(this.pulse);
     this.server.close();
     this.server.closeAllConnections();
@@ -141,6 +147,7 @@ export class Lobby {
   /** A rank's latest registration stands, so repeating one is harmless. */
   private register(seat: Seat): void {
     if (this.ending) return this.sendAway(seat);
+    this.untold.add(seat.rank);
     const earlier = this.seats.get(seat.rank);
     if (earlier) this.vacate(earlier, lost(seat.rank));
     this.seats.set(seat.rank, seat);
@@ -152,7 +159,7 @@ export class Lobby {
     const seat = this.seats.get(rank);
     if (seat?.onGone) seat.isLeaving = true;
     if (!failure) return;
-    this.told.add(rank);
+    this.untold.delete(rank);
     this.failure ??= new FedbridgeError(failure.code, `Worker ${rank} failed: ${printable(failure.message, 1000)}`);
     if (seat) this.vacate(seat, this.failure);
   }
@@ -165,7 +172,7 @@ export class Lobby {
   }
 
   private sendAway({ rank, reply }: Seat): void {
-    this.told.add(rank);
+    this.untold.delete(rank);
     reply.end(`${JSON.stringify(this.ending)}\n`);
   }
 }

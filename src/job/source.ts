@@ -14,6 +14,15 @@ export function allRows({ rowCount }: { rowCount: number }): Int32Array {
   return new Int32Array(rowCount).map((_, row) => row);
 }
 
+/** A join may leave empty blocks, and those show no columns. */
+async function firstFileWithContent(dir: string, blockIds: string[]): Promise<string> {
+  for (const id of blockIds) {
+    const path = await blockPath(dir, id);
+    if (path && (await stat(path)).size > 0) return path;
+  }
+  throw new FedbridgeError('INVALID_DATA', `Every block in ${dir} is empty. Check the path.`);
+}
+
 /** A party's own data: one file, held in memory, or a directory of blocks that are read one at a time. */
 export class Source {
   private known?: Set<string>;
@@ -21,7 +30,7 @@ export class Source {
   private constructor(
     readonly path: string,
     readonly blockIds: string[],
-    /** The file, or the first block. It settles how every column is read. */
+    /** The file, or the first block that is not empty. It settles how every column is read. */
     readonly first: Table,
     private readonly reading: ReadOptions,
   ) {}
@@ -31,7 +40,8 @@ export class Source {
     if (!isDirectory) return new Source(path, [WHOLE_FILE], await readTable(path, reading), reading);
     const blockIds = await listBlocks(path, wildcard);
     const blockReading = { ...reading, duplicates: 'keep' } as const;
-    const first = await readTable((await blockPath(path, blockIds[0])) ?? path, blockReading);
+    const firstPath = await firstFileWithContent(path, blockIds);
+    const first = await readTable(firstPath, blockReading);
     return new Source(path, blockIds, first, { ...blockReading, schema: first.schema });
   }
 
@@ -45,8 +55,8 @@ export class Source {
   }
 
   async read(blockId: string): Promise<Table> {
-    if (blockId === this.blockIds[0]) return this.first;
-    return readTable(await this.pathOf(blockId), this.reading);
+    const path = blockId === WHOLE_FILE ? this.first.path : await this.pathOf(blockId);
+    return path === this.first.path ? this.first : readTable(path, this.reading);
   }
 
   /** Changes when the data does. Blocks go by name and size here, and by content as each is read. */

@@ -37,7 +37,7 @@ export async function train(options: TrainOptions): Promise<Summary> {
 export function checkTrainOptions(options: TrainOptions): void {
   linkSettings(options);
   checkOptions(options);
-  if (options.protocol === 'fedlearner') checkFedlearnerOptions(options);
+  if (options.protocol === 'fedlearner' || options.mode === 'eval') checkFedlearnerOptions(options);
   if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
     throw invalidOption('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');
   }

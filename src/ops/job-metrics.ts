@@ -56,6 +56,7 @@ export function jobMetrics(stats: Stats): { observe: JobObserver; close(): void 
         stats.record('trainer.step', event.step);
         break;
       case 'connected':
+      case 'units':
       case 'progress':
         break;
     }

@@ -76,6 +76,7 @@ export async function createProgress({ logger: plainLogger, stream, interactive 
         startAfresh();
         break;
       case 'connected':
+      case 'units':
       case 'checkpoint':
         break;
     }

@@ -5,7 +5,7 @@ import { jobOptionsOf } from '../job-options.js';
 import { printLines, watched } from '../watching.js';
 
 /** From here on a step of a small model is mostly waiting. */
-const FAR_MS = 5;
+const FAR_MS = 10;
 const NARROW_MBIT = 200;
 
 export function run(command: Command): Promise<number> {

@@ -42,9 +42,8 @@ export async function leadTeam(
     await ring.close();
   } catch (caught) {
     isOver = true;
+    lobby.dismissAll();
     await ring?.abandon();
     throw lobby.failure ?? (loss.signal.reason as Error | undefined) ?? caught;
-  } finally {
-    for (const rank of others) lobby.dismiss(rank);
   }
 }

@@ -30,6 +30,7 @@ export async function muster(
   const sinceMs = performance.now();
   const key = randomBytes(8).toString('hex');
   let isReminded = false;
+  lobby.dismissAll();
   for (; ; await pause(LOOK_EVERY_MS)) {
     if (lobby.failure) throw lobby.failure;
     const waitedMs = performance.now() - sinceMs;
