@@ -15,10 +15,10 @@ export function allRows({ rowCount }: { rowCount: number }): Int32Array {
 }
 
 /** A join may leave empty blocks, and those show no columns. */
-async function firstFileWithContent(dir: string, blockIds: string[]): Promise<string> {
+async function firstWithContent(dir: string, blockIds: string[]): Promise<[id: string, path: string]> {
   for (const id of blockIds) {
     const path = await blockPath(dir, id);
-    if (path && (await stat(path)).size > 0) return path;
+    if (path && (await stat(path)).size > 0) return [id, path];
   }
   throw new FedbridgeError('INVALID_DATA', `Every block in ${dir} is empty. Check the path.`);
 }
@@ -32,17 +32,18 @@ export class Source {
     readonly blockIds: string[],
     /** The file, or the first block that is not empty. It settles how every column is read. */
     readonly first: Table,
+    readonly firstId: string,
     private readonly reading: ReadOptions,
   ) {}
 
   static async open(path: string, reading: ReadOptions, wildcard?: string): Promise<Source> {
     const isDirectory = (await stat(path).catch(() => undefined))?.isDirectory();
-    if (!isDirectory) return new Source(path, [WHOLE_FILE], await readTable(path, reading), reading);
+    if (!isDirectory) return new Source(path, [WHOLE_FILE], await readTable(path, reading), WHOLE_FILE, reading);
     const blockIds = await listBlocks(path, wildcard);
     const blockReading = { ...reading, duplicates: 'keep' } as const;
-    const firstPath = await firstFileWithContent(path, blockIds);
+    const [firstId, firstPath] = await firstWithContent(path, blockIds);
     const first = await readTable(firstPath, blockReading);
-    return new Source(path, blockIds, first, { ...blockReading, schema: first.schema });
+    return new Source(path, blockIds, first, firstId, { ...blockReading, schema: first.schema });
   }
 
   get layout(): 'file' | 'blocks' {
@@ -55,8 +56,7 @@ export class Source {
   }
 
   async read(blockId: string): Promise<Table> {
-    const path = blockId === WHOLE_FILE ? this.first.path : await this.pathOf(blockId);
-    return path === this.first.path ? this.first : readTable(path, this.reading);
+    return blockId === this.firstId ? this.first : readTable(await this.pathOf(blockId), this.reading);
   }
 
   /** Changes when the data does. Blocks go by name and size here, and by content as each is read. */

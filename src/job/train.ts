@@ -5,7 +5,7 @@ import { otherRole } from '../core/role.js';
 import { linkSettings } from '../transport/settings.js';
 import { lockDirectory } from './directory-lock.js';
 import { FedlearnerRun } from './fedlearner/fedlearner-run.js';
-import { checkFedlearnerOptions, checkOwnProtocolOptions } from './fedlearner/options.js';
+import { checkFedlearnerOptions, speaksFedlearnerOnly } from './fedlearner/options.js';
 import { withBridge } from './linked.js';
 import { checkOptions } from './option-rules.js';
 import { invalidOption, loggerOf, observerOf, runDirectoryOf } from './options.js';
@@ -37,7 +37,7 @@ export async function train(options: TrainOptions): Promise<Summary> {
 export function checkTrainOptions(options: TrainOptions): void {
   linkSettings(options);
   checkOptions(options);
-  if (options.protocol === 'fedlearner' || options.mode === 'eval') checkFedlearnerOptions(options);
+  if (speaksFedlearnerOnly(options)) checkFedlearnerOptions(options);
   if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
     throw invalidOption('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');
   }
@@ -58,9 +58,9 @@ export async function trainInLockedDirectory(given: TrainOptions): Promise<Summa
     const inputs = await readInputs(options);
     const dir = runDirectoryOf(options);
     const fedlearner = new FedlearnerRun(dir, inputs);
-    if (options.protocol === 'fedlearner') {
+    if (speaksFedlearnerOnly(options)) {
       await fedlearner.prepare();
-      return await withBridge({ ...options, acceptBlock: fedlearner.acceptBlock }, (bridge) =>
+      return await withBridge({ ...options, protocol: 'fedlearner', acceptBlock: fedlearner.acceptBlock }, (bridge) =>
         fedlearner.runOn(bridge),
       );
     }
@@ -94,7 +94,6 @@ async function survive(
     try {
       return await withBridge(link, async (bridge) => {
         if (bridge.protocol === 'fedlearner') return fedlearner.runOn(bridge);
-        checkOwnProtocolOptions(options);
         Object.assign(link, { expectedRunKey: bridge.peerRunKey, protocol: 'fedbridge' });
         await run.continueOn(bridge, lobby);
         return run.export();

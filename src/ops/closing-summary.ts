@@ -26,7 +26,7 @@ export function closingSummary(summary: Summary, runDir: string): string[] {
     Files: `${printable(runDir, Infinity)} holds model.onnx and report.html`,
   });
   return [
-    `Trained ${counted(epochs, 'epoch')} (${counted(steps, 'step')}) in ${formatSeconds(seconds.train)}${kept}.`,
+    `${summary.rows.train === 0 ? 'Evaluated' : 'Trained'} ${counted(epochs, 'epoch')} (${counted(steps, 'step')}) in ${formatSeconds(seconds.train)}${kept}.`,
     ...facts.flatMap(([label, text]) => (text === undefined ? [] : `  ${label.padEnd(8)} ${text}`)),
   ];
 }

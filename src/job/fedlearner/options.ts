@@ -39,11 +39,12 @@ export function checkFedlearnerOptions(options: TrainOptions): void {
   );
 }
 
-export function checkOwnProtocolOptions({ mode }: TrainOptions): void {
-  if (mode !== 'eval') return;
-  throw invalidOption(
-    '--mode eval is for a Fedlearner peer. With this one, use fedbridge predict, or --protocol fedlearner on both.',
-  );
+/** `--mode eval` exists only in Fedlearner's protocol, so it needs no discovery. */
+export function speaksFedlearnerOnly({ protocol, mode }: TrainOptions): boolean {
+  if (mode === 'eval' && protocol === 'fedbridge') {
+    throw invalidOption('--mode eval is for a Fedlearner peer. With --protocol fedbridge, use fedbridge predict.');
+  }
+  return protocol === 'fedlearner' || mode === 'eval';
 }
 
 export function withFedlearnerDefaults(options: TrainOptions): TrainOptions {

@@ -38,11 +38,11 @@ export async function wireUp(inputs: Inputs): Promise<Wiring> {
   const isLeader = options.role === 'leader';
   const isFirstEnough =
     options.preprocess === 'none' && (!isLeader || options.loss === 'bce' || options.loss === 'mse');
-  const blockIds = isFirstEnough ? source.blockIds.slice(0, 1) : source.blockIds;
+  const blockIds = isFirstEnough ? [source.firstId] : source.blockIds;
   const cut = inputs.cut ?? receivedInputs(inputs, model);
   const fitter = preprocessFitter(inputs, isLeader ? cut : []);
   const labels = isLeader ? await fitLabels(inputs, blockIds) : undefined;
-  for (const id of options.preprocess === 'none' ? blockIds.slice(0, 1) : blockIds) {
+  for (const id of options.preprocess === 'none' ? [source.firstId] : blockIds) {
     const table = await source.read(id);
     fitter.add(table, allRows(table));
     labels?.fitScale(table, allRows(table));
