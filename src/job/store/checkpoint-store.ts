@@ -76,6 +76,13 @@ export class CheckpointStore<Plan, State> {
     );
   }
 
+  /** Falls back if the latest has been damaged while this process was running. */
+  async readLatest(): Promise<Bundle<State> | undefined> {
+    const step = this.steps.at(-1);
+    if (step === undefined) return undefined;
+    return (await this.readIfWhole(step)) ?? this.findSteps().then(() => this.readLatest());
+  }
+
   async write(step: number, state: Bundle<State>): Promise<void> {
     await writeAtomically(this.pathOf(step), packBundle(state));
     if (!this.steps.includes(step)) this.steps.push(step);

@@ -44,8 +44,13 @@ export class StoredRun {
   }
 
   async refresh(): Promise<void> {
-    const step = this.store.steps.at(-1);
-    this.latest = step === undefined ? undefined : (await this.store.read(step)).value;
+    this.latest = (await this.store.readLatest())?.value;
+  }
+
+  /** A survivor must not offer a checkpoint that has been damaged since it was written. */
+  async recheck(): Promise<void> {
+    await this.store.findSteps();
+    await this.refresh();
   }
 
   /** What the handshake tells the peer. */

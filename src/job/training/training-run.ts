@@ -39,6 +39,7 @@ import { StoredRun } from './stored-run.js';
 /** One party's run with a fedbridge peer, across however many links it takes. */
 export class TrainingRun {
   private learner?: Learner;
+  private hasLinked = false;
   private hasGrouped = false;
   private sinceMs = performance.now();
 
@@ -84,6 +85,8 @@ export class TrainingRun {
   /** Settles with the peer where the run stands, and takes it to its end. */
   async continueOn(bridge: Bridge, lobby: Lobby | undefined): Promise<void> {
     const { stored } = this;
+    if (this.hasLinked) await stored.recheck();
+    this.hasLinked = true;
     try {
       const { schedule, from } = await this.settle(bridge);
       if (!isFinished(from.value, schedule.epochs)) await this.train(bridge, lobby, schedule, from);
