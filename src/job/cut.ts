@@ -1,4 +1,5 @@
 import type { Exchange } from '../bridge/exchange.js';
+import { MAX_NAME_BYTES } from '../channel/message.js';
 import { awaitedLater } from '../core/deferred.js';
 import { FedbridgeError, publicError } from '../core/errors.js';
 import { MAX_RANK, elementCount, formatShape } from '../core/tensor.js';
@@ -66,6 +67,10 @@ export async function allOf<Value>(promises: Record<string, Promise<Value>>): Pr
 }
 
 function faultOf(specs: readonly TensorSpec[]): string | undefined {
+  const isSendable = (spec: TensorSpec): boolean =>
+    /^\P{Cs}+$/u.test(spec.name) && Buffer.byteLength(wireName(spec, 'gradients')) <= MAX_NAME_BYTES;
+  if (!specs.every(isSendable))
+    return `each output needs a name that, with _grad, takes at most ${MAX_NAME_BYTES} bytes`;
   const unfit = specs.find(
     ({ dtype, shape }) => dtype !== 'float32' || shape.length === 0 || shape.slice(1).includes(null),
   );

@@ -21,7 +21,7 @@ export interface Introduction {
 /** Both parties fail with this, naming both values. */
 export function disagreement(role: Role, subject: string, own: unknown, peer: unknown, advice: string): Error {
   const shown = (value: unknown): string =>
-    printable(typeof value === 'string' ? value : JSON.stringify(value ?? 'none'), 200);
+    printable(typeof value === 'string' ? value : (JSON.stringify(value) ?? 'none'), 200);
   const values = { [role]: shown(own), [otherRole(role)]: shown(peer) };
   const both = `the leader has ${values.leader}, and the follower has ${values.follower}`;
   return publicError('MISMATCH', `The parties disagree on ${subject}: ${both}. ${advice}`);

@@ -71,6 +71,10 @@ const ONE_ROLE_ONLY = {
 export function checkOptions(options: TrainOptions): void {
   const fault = faultIn(options);
   if (fault) throw invalidOption(`${fault}.`);
+  const pattern = (['freeze', 'trainOnly'] as const).find((name) => options[name]?.length);
+  if (pattern && options.model === undefined) {
+    throw invalidOption(`${flagOf(pattern)} names the weights of a model. Give --model too.`);
+  }
   for (const [role, names] of Object.entries(ONE_ROLE_ONLY)) {
     const name = role === options.role ? undefined : names.find((candidate) => options[candidate]);
     if (name) throw invalidOption(`${flagOf(name)} is for the ${role} alone. Leave it out, or check --role.`);

@@ -41,6 +41,9 @@ export async function predict(given: PredictOptions): Promise<PredictResult> {
         '--workers shares out blocks, so --data must be a directory of them. Score one file with one worker.',
       );
     }
+    if (options.minOverlap && (ready.source.layout === 'blocks' || !ready.source.first.ids)) {
+      throw invalidOption('--min-overlap guards a set intersection, and these rows are joined already. Leave it out.');
+    }
     if (!cluster?.rank)
       return await asMaster(cluster, (lobby) =>
         writes ? lead(ready, options.out ?? '', lobby) : follow(ready, lobby),

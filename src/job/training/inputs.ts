@@ -3,13 +3,16 @@ import { packagePath } from '../../core/package-path.js';
 import type { TensorSpec } from '../../core/tensor.js';
 import { FedbridgeError } from '../../core/errors.js';
 import { formatCount, quoted } from '../../core/text.js';
+import { columnsOfInputs } from '../../data/input-columns.js';
 import { PreprocessFitter } from '../../data/preprocess.js';
+import type { Table } from '../../data/table.js';
 import { TargetFitter } from '../../data/target.js';
 import type { Target } from '../../data/target.js';
 import { readModel } from '../../model/model-file.js';
 import type { ModelFile } from '../../model/model-file.js';
 import { CUT_WIDTH } from '../../model/network.js';
 import { TrainableModel } from '../../model/trainable-model.js';
+import { idsOf } from '../align.js';
 import { checkOwnCut } from '../cut.js';
 import { invalidOption, loggerOf } from '../options.js';
 import type { TrainOptions } from '../options.js';
@@ -57,7 +60,13 @@ export async function readInputs(options: TrainOptions): Promise<Inputs> {
     throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
   }
   if (role === 'follower' || !modelFile) preprocessFitter(inputs, []);
+  else checkMapping(first, modelFile, options);
   return inputs;
+}
+
+/** Which of the leader's inputs come from its data is known only with the follower, but `--input` can be checked now. */
+function checkMapping({ schema }: Table, { inputs }: ModelFile, { input }: TrainOptions): void {
+  columnsOfInputs(schema, inputs, { ...Object.fromEntries(inputs.map(({ name }) => [name, []])), ...input });
 }
 
 /** Loads the model once, so that an operator without a gradient is named now. Resolves to its outputs. */
@@ -91,8 +100,20 @@ export function preprocessFitter(
 export async function fitLabels({ options, source }: Inputs, blockIds = source.blockIds): Promise<TargetFitter> {
   const { loss = 'auto', positiveLabel, preprocess } = options;
   const fitter = new TargetFitter({ loss, positiveLabel, scale: preprocess !== 'none' });
-  for (const id of blockIds) fitter.add(await source.read(id));
+  for (const id of blockIds) {
+    const table = await source.read(id);
+    if (options.labelEpsilon !== undefined) checkIdsForFlips(table);
+    fitter.add(table);
+  }
   return fitter;
+}
+
+/** Rows with one id would flip together, which would show the follower whether their labels are equal. */
+function checkIdsForFlips(table: Table): void {
+  if (new Set(idsOf(table)).size === table.rowCount) return;
+  throw invalidOption(
+    `--label-epsilon flips each label by its id, and ${table.path} repeats an id. Give each row an id of its own.`,
+  );
 }
 
 /** Refuses the flags that do not suit the task, and says what the task is. */

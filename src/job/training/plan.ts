@@ -77,10 +77,11 @@ export function changesSince(
     (name) => !FREE_TO_CHANGE.includes(name) && JSON.stringify(before[name]) !== JSON.stringify(now[name]),
   );
   if (names.length === 0) return undefined;
-  const tell = (name: string): string =>
-    DIGESTS.includes(name)
-      ? `the content of ${flagOf(name)}`
-      : `${flagOf(name)} (${shown(before[name])} then, ${shown(now[name])} now)`;
+  const tell = (name: string): string => {
+    if (DIGESTS.includes(name)) return `the content of ${flagOf(name)}`;
+    const [then, since] = [before[name], now[name]].map((value) => shown(name === 'shuffle' ? !value : value));
+    return `${flagOf(name)} (${then} then, ${since} now)`;
+  };
   return { told: names.map(tell).join(', '), named: names.map(flagOf).join(', ') };
 }
 
