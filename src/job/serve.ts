@@ -1,6 +1,6 @@
 import type { Bridge } from '../connect.js';
 import { formatAddress } from '../core/address.js';
-import { hasCode } from '../core/errors.js';
+import { hasCode, messageOf } from '../core/errors.js';
 import { deriveSeed } from '../core/random.js';
 import { otherRole } from '../core/role.js';
 import { noStats } from '../core/stats.js';
@@ -90,8 +90,11 @@ async function keepLinked(scorer: Scorer, work: (bridge: Bridge) => Promise<neve
         return work(bridge);
       });
     } catch (caught) {
-      if (!hasCode(caught, 'PEER_LOST', 'RECEIVE_TIMEOUT')) throw caught;
-      loggerOf(options).warn(`${caught.message} Waiting for the ${otherRole(options.role)} to come back.`);
+      // Once the pair has worked, a peer that fails is only away: its operator can mend it without ours.
+      const hasWorked = link.expectedRunKey !== '';
+      if (!hasCode(caught, 'PEER_LOST', 'RECEIVE_TIMEOUT') && !(hasWorked && hasCode(caught, 'PEER_FAILED')))
+        throw caught;
+      loggerOf(options).warn(`${messageOf(caught)} Waiting for the ${otherRole(options.role)} to come back.`);
     }
   }
 }

@@ -26,16 +26,21 @@ export async function askFollower(
   ids: string[],
 ): Promise<Prediction[] | undefined> {
   const { exchange } = context;
-  const asked = ids.flatMap((id, at) => (rowOf.has(id) ? [at] : []));
+  const keys = ids.map((id) => id.normalize()); // As the ids of a file are, when it is read.
+  const asked = keys.flatMap((key, at) => (rowOf.has(key) ? [at] : []));
   await exchange.start();
-  await exchange.send('ids', { dtype: 'string', shape: [asked.length], data: asked.map((at) => Buffer.from(ids[at])) });
+  await exchange.send('ids', {
+    dtype: 'string',
+    shape: [asked.length],
+    data: asked.map((at) => Buffer.from(keys[at])),
+  });
   const answers = await receiveBytes(exchange, 'answers', asked.length);
   await exchange.commit();
   if (answers.includes(ANSWER.overLimit)) return undefined;
 
   const scored = asked.filter((_, at) => answers[at] === ANSWER.known);
   if (scored.length === 0) return predictionsFor(target, ids, scored, new Float32Array());
-  const inputs = features.gather(Int32Array.from(scored, (at) => rowOf.get(ids[at]) as number));
+  const inputs = features.gather(Int32Array.from(scored, (at) => rowOf.get(keys[at]) as number));
   return predictionsFor(target, ids, scored, (await receiveLogits(context, { inputs, rowCount: scored.length })).data);
 }
 
