@@ -3,10 +3,9 @@ import { dirname, resolve } from 'node:path';
 import type { Command, Option } from 'commander';
 import { FedbridgeError, messageOf } from '../core/errors.js';
 import { quoted } from '../core/text.js';
+import { isRepeatable } from './flag-values.js';
 
-type Scalar = string | number | boolean;
-
-const isScalar = (value: unknown): value is Scalar => ['string', 'number', 'boolean'].includes(typeof value);
+const isScalar = (value: unknown): value is string | number => ['string', 'number'].includes(typeof value);
 const takesPath = (option: Option): boolean => /<(file|dir|path)>/.test(option.flags);
 
 /** Fills in, from `--config`, each flag that neither the command line nor the environment gave. */
@@ -48,11 +47,12 @@ function valueOf(option: Option, value: unknown, baseDir: string): unknown {
     if (typeof value !== 'boolean') throw new Error('It must be true or false.');
     return value ? !option.negate : undefined;
   }
-  const items: unknown[] = Array.isArray(value) ? value : [value];
-  if (!items.every(isScalar) || items.some((item) => typeof item === 'boolean'))
-    throw new Error('It must be text or a number.');
+  const items: unknown[] = Array.isArray(value) && isRepeatable(option) ? value : [value];
+  if (!items.every(isScalar)) throw new Error(`It must be text or ${isRepeatable(option) ? 'a list' : 'a number'}.`);
   return items.map(String).reduce<unknown>((earlier, text) => {
     if (option.parseArg) return option.parseArg(text, earlier);
+    if (/^file:\/\//i.test(text) && option.long === '--statsd')
+      return `file://${resolve(baseDir, text.slice('file://'.length))}`;
     return takesPath(option) ? resolve(baseDir, text) : text;
   }, undefined);
 }

@@ -1,5 +1,6 @@
 // Turning a flag's text into its value. Ranges are checked where the values are used.
 import { InvalidArgumentError } from 'commander';
+import type { Option } from 'commander';
 
 const BYTE_UNITS: Record<string, number> = {
   '': 1,
@@ -40,9 +41,13 @@ export function list(text: string, earlier: string[] = []): string[] {
 
 export function inputColumns(text: string, earlier: Record<string, string[]> = {}): Record<string, string[]> {
   const [, name, columns] = /^([^=]+)=(.+)$/.exec(text) ?? [];
-  if (!name) throw new InvalidArgumentError('It must be NAME=COLUMN,COLUMN,...');
+  if (!name || list(columns).length === 0) throw new InvalidArgumentError('It must be NAME=COLUMN,COLUMN,...');
   if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`The input ${name} has been mapped already.`);
   return { ...earlier, [name]: list(columns) };
+}
+
+export function isRepeatable({ parseArg }: Option): boolean {
+  return parseArg === list || parseArg === inputColumns;
 }
 
 /** Also takes Fedlearner's names for the levels. */

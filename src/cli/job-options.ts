@@ -44,9 +44,13 @@ const SOURCES_BY_STRENGTH = ['config', 'env', 'cli'];
 
 export const invalidFlag = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
 
+function strengthOf(command: Command, name: string): number {
+  return SOURCES_BY_STRENGTH.indexOf(command.getOptionValueSource(name) ?? '');
+}
+
 /** Of two flags for one thing, the name of the one that was given, or given in the stronger place. */
 function stronger(command: Command, one: string, other: string): string {
-  const strength = (name: string): number => SOURCES_BY_STRENGTH.indexOf(command.getOptionValueSource(name) ?? '');
+  const strength = (name: string): number => strengthOf(command, name);
   if (strength(one) < 0 || strength(one) !== strength(other)) return strength(other) > strength(one) ? other : one;
   const [first, second] = [one, other].map(
     (name) => command.options.find((option) => option.attributeName() === name)?.long,
@@ -62,7 +66,9 @@ export function flagsOf(command: Command): Flags {
     ([name, alias]) => [name, flags[stronger(command, name, alias)]] as const,
   );
   const own: Flags = Object.fromEntries([...given, ...aliased]);
-  return withScheduledRank({ ...own, listen: own.listen ?? own.localAddr?.replace(/^.*:/, '') }, process.env);
+  const isOverruled = strengthOf(command, 'localAddr') > strengthOf(command, 'listen');
+  const listen = isOverruled ? own.localAddr?.replace(/^.*:/, '') : own.listen;
+  return withScheduledRank({ ...own, listen }, process.env);
 }
 
 function readTokenFile(path: string, flag: string): string {

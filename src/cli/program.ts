@@ -36,7 +36,11 @@ function withExamples(command: Command): Command {
 }
 
 function withFlags(command: Command, ...options: Option[]): Command {
-  for (const option of options) command.addOption(option);
+  for (const option of options) {
+    // Templates turn an unset variable into an empty one. An empty secret is still refused, not replaced by the default.
+    if (option.envVar && process.env[option.envVar] === '' && option.long !== '--token') option.envVar = undefined;
+    command.addOption(option);
+  }
   if (options.some(({ hidden }) => hidden)) {
     command
       .addOption(flag('--help-all', 'show the rarer flags too').helpGroup('General:'))
