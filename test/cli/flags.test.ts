@@ -1,0 +1,87 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import * as values from '../../src/cli/flag-values.js';
+import { jobOptionsOf } from '../../src/cli/job-options.js';
+import { parseCommand } from '../../src/cli/program.js';
+import { scratchFile } from '../support/scratch.js';
+
+function optionsFrom(config, args = [], env = {}) {
+  onTestFinished(() => vi.unstubAllEnvs());
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  const file = scratchFile(
+    typeof config === 'string' ? config : JSON.stringify({ role: 'leader', ...config }),
+    'job.json',
+  );
+  fs.writeFileSync(path.join(path.dirname(file), 'token'), 'from-a-file\n');
+  return { dir: path.dirname(file), ...jobOptionsOf(parseCommand(['--config', file, ...args])) };
+}
+
+describe('--config', () => {
+  it('takes each kind of flag, with paths relative to the file', () => {
+    const options = optionsFrom({
+      ...{ data: 'in/bank.csv', out: '/runs/one', 'token-file': 'token', statsd: 'file://metrics.txt' },
+      ...{ 'batch-size': 8, 'start-timeout': 0.5, 'max-tensor-bytes': '2MiB', codec: 'int8', listen: 5000 },
+      ...{ 'no-shuffle': true, fresh: false, exclude: ['a', 'b,c'], input: ['x=a,b', 'y=c'] },
+    });
+    expect(options).toMatchObject({
+      ...{ data: path.join(options.dir, 'in', 'bank.csv'), out: '/runs/one', token: 'from-a-file' },
+      ...{ statsd: `file://${path.join(options.dir, 'metrics.txt')}` },
+      ...{ batchSize: 8, startTimeoutMs: 500, maxTensorBytes: 2 ** 21, codec: 'int8', listen: '5000' },
+      ...{ shuffle: false, exclude: ['a', 'b', 'c'], input: { x: ['a', 'b'], y: ['c'] } },
+    });
+    expect(options.fresh).toBeUndefined();
+  });
+
+  it('yields to the environment, which yields to a flag', () => {
+    const env = { FEDBRIDGE_TOKEN: 'from-env' };
+    expect(optionsFrom({ token: 'from-config' }).token).toBe('from-config');
+    expect(optionsFrom({ 'token-file': 'token' }, [], env).token).toBe('from-env');
+    expect(optionsFrom({ token: 'from-config' }, ['--token', 'from-flag'], env).token).toBe('from-flag');
+    expect(optionsFrom({}, ['--token-file', scratchFile('from-flag')], env).token).toBe('from-flag');
+  });
+
+  it('yields to a flag under another name, or one that undoes it', () => {
+    const config = { epochs: 5, fresh: true, listen: 5000, exclude: ['a'] };
+    const options = optionsFrom(config, ['--epoch-num', '2', '--no-fresh', '--no-listen', '--exclude', 'b']);
+    expect(options).toMatchObject({ epochs: 2, fresh: false, listen: false, exclude: ['b'] });
+    expect(optionsFrom({ listen: 5000 }, ['--local-addr', 'localhost:6000']).listen).toBe('6000');
+  });
+
+  it.each([
+    [{ batchSize: 8 }, /"batchSize" is not a flag of fedbridge train/],
+    [{ config: 'other.json' }, /"config" is not a flag/],
+    [{ epochs: 'many' }, /"epochs" is invalid. It must be a number/],
+    [{ epochs: [1, 2] }, /"epochs" is invalid/],
+    [{ data: null }, /"data" is invalid/],
+    [{ codec: 'zip' }, /"codec" is invalid.*bf16/],
+    [{ fresh: 'yes' }, /true or false/],
+    [{ epochs: 1, 'epoch-num': 2 }, /not both/],
+    ['[]', /must be an object/],
+  ])('refuses %j', (config, pattern) => {
+    expect(() => optionsFrom(config)).toThrow(
+      expect.objectContaining({ code: 'INVALID_ARGUMENT', message: expect.stringMatching(pattern) }),
+    );
+  });
+
+  it('does not quote a broken file, which may hold the token', () => {
+    expect(() => optionsFrom('{"token": hush-hush}')).toThrow(/job.json: it is not JSON[ a-z\d]*\.$/);
+  });
+});
+
+it('takes variables that are set and empty as not set', () => {
+  const env = { FL_LOG_LEVEL: '', FL_STATS_URL: '', APPLICATION_ID: '' };
+  const options = optionsFrom({ statsd: 'stderr://' }, [], env);
+  expect(options).toMatchObject({ statsd: 'stderr://', publicToken: 'test_trainer-0' });
+});
+
+it.each([
+  ['bytes', { '64MiB': 2 ** 26, '1.5 kB': 1500, '1e3': 1000 }, ['', '0', '-1', '5 parsecs', '1constructor']],
+  ['count', { 0: 0, '1e3': 1000 }, ['', '1.5', '-1', '1e99']],
+  ['seconds', { 0.25: 0.25 }, ['0', 'Infinity', '5s']],
+  ['logLevel', { WARNING: 'warn', info: 'info' }, ['loud', 'constructor']],
+  ['inputColumns', { 'x=a, b': { x: ['a', 'b'] } }, ['x', 'x=', '=a', 'x=,']],
+])('reads %s', (name, good, bad) => {
+  for (const [text, value] of Object.entries(good)) expect(values[name](text)).toEqual(value);
+  for (const text of bad) expect(() => values[name](text), text).toThrow(/It must be/);
+});
