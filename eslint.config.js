@@ -28,7 +28,7 @@ function importsPointOneWay([layer, allowed]) {
 }
 
 export default tseslint.config(
-  { ignores: ['dist', 'fedbridge-out', 'src/**/gen', 'test/fixtures'] },
+  { ignores: ['.ci/tools', 'dist', 'fedbridge-out', 'src/**/gen', 'test/fixtures'] },
   { languageOptions: { globals: globals.node } },
   js.configs.recommended,
   tseslint.configs.recommended,

@@ -36,12 +36,13 @@ export async function linkFlags(proxy) {
  * Runs `fedbridge train` for both parties. `files` holds each role's `data` and perhaps its `model`, and `flags` go
  * to both. Resolves to each role's `dir`, `summary` and `log`.
  */
-export async function trainPair(files, flags, { proxy, nodeFlags } = {}) {
+export async function trainPair(files, flags, { proxy, nodeFlags, leaderFlags = [] } = {}) {
   const link = await linkFlags(proxy);
   const trainOne = async (role) => {
     const { data, model } = files[role];
     const dir = scratchDirectory();
     const own = [...link[role], '--data', data, ...(model ? ['--model', model] : []), '--out', dir];
+    if (role === 'leader') own.push(...leaderFlags);
     const { stderr } = await startCommand(['train', ...own, '--log-format', 'json', ...flags], { nodeFlags }).ended;
     const log = stderr.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line)] : []));
     return [role, { dir, log, summary: JSON.parse(readFileSync(join(dir, 'summary.json'), 'utf8')) }];

@@ -71,6 +71,9 @@ export class TrainableModel {
   }
 
   /** Rejects a model that cannot be trained, naming the node at fault. */
+  static load(path: string, options?: TrainableModelOptions): Promise<TrainableModel>;
+  /** @internal */
+  static load(file: ModelFile, options?: TrainableModelOptions): Promise<TrainableModel>;
   static async load(source: string | ModelFile, options: TrainableModelOptions = {}): Promise<TrainableModel> {
     const { peerInputs = [], threads = 1, logger = silentLogger, freeze, trainOnly } = options;
     if (!Number.isInteger(threads) || threads < 1 || threads > 1024) {
@@ -109,7 +112,7 @@ export class TrainableModel {
       const begun = expected && (await this.begin(expected, own));
       const all = new Map([...own, ...(await this.awaitInputs(this.peerInputs, given))]);
       if ([...all.values()].some(({ shape }) => shape[0] === 0)) {
-        throw invalidArgument('A batch needs at least one row. Call stepWithoutRows for an empty one.');
+        throw invalidArgument('A batch needs at least one row.');
       }
       const plan = await this.engine.planFor(all, weights);
       this.expectedPlans.set(key, plan);
@@ -134,7 +137,10 @@ export class TrainableModel {
     });
   }
 
-  /** Updates the weights with a pass's gradients, which ends the pass. `reduce` runs before clipping. */
+  /** Updates the weights with a pass's gradients, which ends the pass. */
+  step(pass: Pass): Promise<void>;
+  /** @internal `reduce` runs before clipping. */
+  step(pass: Pass, reduce: Reduce | undefined): Promise<void>;
   step(pass: Pass, reduce?: Reduce): Promise<void> {
     return this.inTurn(async () => {
       const state = this.passes.get(pass);
@@ -146,7 +152,7 @@ export class TrainableModel {
     });
   }
 
-  /** A step from zero gradients, for a worker whose share of a batch is empty. */
+  /** @internal A step from zero gradients, for a worker whose share of a batch is empty. */
   stepWithoutRows(reduce: Reduce): Promise<void> {
     return this.inTurn(async () => this.update(await this.store.collect(), reduce));
   }

@@ -1,0 +1,135 @@
+// Runs the docs' commands and code as written, but on free ports.
+import { execFile } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { expect, test } from 'vitest';
+import { buildProgram } from '../../src/cli/program.js';
+import { packagePath } from '../../src/core/package-path.js';
+import { readJson, run, start, until } from '../support/cli.js';
+import { freePorts } from '../support/ports.js';
+import { scratch } from '../support/scratch.js';
+
+const read = (page) => fs.readFileSync(packagePath(page), 'utf8');
+const PAGES = [
+  'README.md',
+  'CONTRIBUTING.md',
+  ...fs.readdirSync(packagePath('docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+];
+
+const blocksOf = (page, language) =>
+  [...read(page).matchAll(new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``, 'g'))].map(([, block]) => block);
+
+/** A directory that looks like a checkout to a sample. */
+function workplace() {
+  const cwd = scratch();
+  fs.symlinkSync(packagePath('models'), path.join(cwd, 'models'));
+  fs.mkdirSync(path.join(cwd, 'node_modules'));
+  fs.symlinkSync(packagePath('.'), path.join(cwd, 'node_modules', 'fedbridge'));
+  return cwd;
+}
+
+/** Starts each `fedbridge` line of a block. The default ports are made explicit, and then all are moved. */
+async function startBlock(block, cwd) {
+  const first = await freePorts(7);
+  const moved = { 50051: first, 50052: first + 1, 8080: first + 2, 21000: first + 3, 22000: first + 5 };
+  const move = (text) => text.replace(/\b\d{4,5}\b/g, (port) => moved[port] ?? port);
+  const parties = block.match(/^fedbridge .*/gm).map((line) => {
+    const listen = /listen/.test(line) ? '' : ` --listen ${/--role leader/.test(line) ? 50051 : 50052}`;
+    return start(
+      move(line + listen)
+        .split(/ +/)
+        .slice(1),
+      { cwd },
+    );
+  });
+  return { parties, move };
+}
+
+async function runBlock(block, cwd) {
+  for (const { exited } of (await startBlock(block, cwd)).parties) {
+    const { code, stderr } = await exited;
+    expect(code, stderr).toBe(0);
+  }
+}
+
+test("the README's demo shows the joint score beside the leader's alone", async () => {
+  expect(readJson(packagePath('package.json')).scripts.demo).toMatch(/dist\/cli\/main.js demo$/);
+  const cwd = scratch();
+  const { code, stdout, stderr } = await run(['demo'], { cwd });
+  expect(code, stderr).toBe(0);
+  const [, together, alone] = /AUC ([\d.]+) together, ([\d.]+) for the leader alone/.exec(stdout).map(Number);
+  expect(together).toBeGreaterThan(Math.max(alone, 0.96));
+});
+
+test.each([
+  ['README.md', 1],
+  ['docs/network.md', 0],
+  ['docs/workers.md', 0],
+])('the two commands of %s train a model', async (page, index) => {
+  const cwd = workplace();
+  await runBlock(blocksOf(page, 'sh')[index], cwd);
+  expect(readJson(cwd, 'fedbridge-out', 'leader', 'summary.json').valid.auc).toBeGreaterThan(0.96);
+});
+
+test('training, predicting and serving, as their pages show', async () => {
+  const cwd = workplace();
+  const [predicting, serving] = blocksOf('docs/predicting.md', 'sh');
+  await runBlock(blocksOf('docs/training.md', 'sh')[0], cwd);
+  await runBlock(predicting, cwd);
+  expect(fs.readFileSync(path.join(cwd, 'scores.csv'), 'utf8')).toMatch(/^id,prediction,score\nP258647,benign,/);
+
+  const { move } = await startBlock(serving, cwd);
+  const [, body, url] = /curl -d '(.*)' (.*)/.exec(serving);
+  const answer = await until(() =>
+    fetch(move(url), { method: 'POST', body }).then(
+      (reply) => reply.ok && reply.json(),
+      () => false,
+    ),
+  );
+  expect(answer.predictions).toEqual([{ id: 'P258647', prediction: 'benign', score: expect.any(Number) }]);
+});
+
+test.each([
+  [0, /^AUC 0\.9[6-9]|^AUC 1\b/],
+  [1, /^Largest error (0\.0|[\d.]+e-)/],
+  [2, /^count 7\n$/],
+])('code sample %i of the library page', async (index, output) => {
+  const cwd = workplace();
+  const port = await freePorts(2);
+  const sample = blocksOf('docs/library.md', 'js')[index];
+  const listen = `listen: process.argv[2] === 'leader' ? ${port} : ${port + 1}, peer:`;
+  fs.writeFileSync(
+    path.join(cwd, 'sample.mjs'),
+    sample
+      .replace('peer:', listen)
+      .replace('50051', port)
+      .replace('50052', port + 1),
+  );
+  const runAs = (role) => promisify(execFile)(process.execPath, ['sample.mjs', role], { cwd, timeout: 60_000 });
+  const [leader] = await Promise.all([runAs('leader'), runAs('follower')]);
+  expect(leader.stdout).toMatch(output);
+  expect(sample.trim().split('\n').length).toBeLessThanOrEqual(30);
+});
+
+test('the commands page names every flag', () => {
+  const flags = new Set(buildProgram().commands.flatMap(({ options }) => options.map(({ long }) => long)));
+  expect([...flags].filter((flag) => !new RegExp(`${flag}(?![\\w-])`).test(read('docs/commands.md')))).toEqual([]);
+});
+
+test.each(PAGES)('every link in %s leads somewhere', (page) => {
+  const anchorsOf = (file) =>
+    read(file)
+      .match(/^#+ .*/gm)
+      .map((title) =>
+        title
+          .toLowerCase()
+          .replace(/^#+ |[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+  const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].filter(([, file, anchor]) => {
+    const target = file ? path.join(path.dirname(page), file) : page;
+    return !fs.existsSync(packagePath(target)) || (anchor && !anchorsOf(target).includes(anchor));
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
