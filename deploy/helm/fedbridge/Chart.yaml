@@ -1,0 +1,7 @@
+apiVersion: v2
+name: fedbridge
+description: One party of a fedbridge training run
+type: application
+version: 0.1.0
+# The first version in which a Job's successPolicy is on by default.
+kubeVersion: '>=1.31.0-0'
