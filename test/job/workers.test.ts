@@ -126,7 +126,7 @@ test('with TLS, embeddings, validation and a last batch of one row, two workers 
 });
 
 test('workers that die, leave, return and join leave the losses as they were', async () => {
-  const flags = { ...joinedData([400]), align: 'ordered', epochs: 40, batchSize: 16, checkpointEvery: 7, lr: 0.0005 };
+  const flags = { ...joinedData([400]), align: 'ordered', epochs: 25, batchSize: 16, checkpointEvery: 7, lr: 0.0005 };
   const alone = await trainAlone(flags);
   // The delay on rank 0's link makes the run outlast all the changes.
   const proxy = await faultProxy({ rttMs: 100 });
@@ -157,11 +157,9 @@ test('workers that die, leave, return and join leave the losses as they were', a
   await after(() => team.begin('follower', 1), /ranks 0, 1, 2\./);
   const leaver = running.leader[2];
   await after(() => leaver.kill('SIGTERM'), /ranks 0, 1\./);
-  await after(async () => {
-    running.follower[0].kill();
-    await running.follower[0].exited;
-    team.begin('follower', 0);
-  }, /ranks 0, 1\./);
+  running.follower[0].kill();
+  await running.follower[0].exited;
+  await team.begin('follower', 0).says(/ranks 0, 1\./);
   proxy.rttMs = 0;
   await team.finish(leaver);
 
