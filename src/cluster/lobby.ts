@@ -80,7 +80,7 @@ export class Lobby {
   /** A free address at which the workers can reach the master. */
   async newAddress(): Promise<string> {
     const { host } = this.settings.master;
-    return formatAddress({ host, port: await freePort(host) });
+    return formatAddress({ host, port: await freePort(isLoopback(host) ? host : undefined) });
   }
 
   memberOf(rank: number): Member | undefined {

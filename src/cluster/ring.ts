@@ -1,4 +1,6 @@
+import { isIP } from 'node:net';
 import { Bridge } from '../connect.js';
+import { isLoopback, parseAddress } from '../core/address.js';
 import { concatenated } from '../core/arrays.js';
 import { FedbridgeError, toFedbridgeError } from '../core/errors.js';
 import type { NumericArray, NumericDType } from '../core/tensor.js';
@@ -24,7 +26,10 @@ export class Ring implements Team {
     const index = members.findIndex(({ rank }) => rank === settings.rank);
     const failure = new AbortController();
     const either = AbortSignal.any([signal, failure.signal]);
-    const ends = [{ peer: members[(index + 1) % members.length].address }, { listen: members[index].address }];
+    const ends = [
+      { peer: members[(index + 1) % members.length].address },
+      { listen: listeningForm(members[index].address) },
+    ];
     const connecting = ends.map((end) => Bridge.connect(workerLink(settings, end, key, either)));
     try {
       const [next, previous] = await Promise.all(connecting);
@@ -135,6 +140,12 @@ export class Ring implements Team {
       throw asLoss(caught);
     }
   }
+}
+
+/** A machine's own name may resolve to loopback on that machine, so a name is not bound as such. */
+function listeningForm(address: string): string {
+  const { host, port } = parseAddress(address, '--master-addr');
+  return isIP(host) || isLoopback(host) ? address : `0.0.0.0:${port}`;
 }
 
 /** A bridge words its faults for a leader and a follower. Those that a regrouping cannot mend are left as they are. */

@@ -17,7 +17,7 @@ const MAX_WORKERS_HERE = 256;
 export async function run(command: Command): Promise<number> {
   const job = parseCommand(command.args);
   const flags = flagsOf(job);
-  const { workers = flags.workers ?? 1, maxRestarts = DEFAULT_MAX_RESTARTS } = command.opts<{
+  const { workers = 1, maxRestarts = DEFAULT_MAX_RESTARTS } = command.opts<{
     workers?: number;
     maxRestarts?: number;
   }>();

@@ -5,7 +5,7 @@ import { nest, unnest } from '../store/bundle.js';
 import type { LeakScores } from '../summary.js';
 import type { Batch, Dataset } from './dataset.js';
 import type { Outcome } from './progress.js';
-import { followerFinish, followerSend, idleStep, leaderStep } from './steps.js';
+import { followerFinish, followerSend, idleStep, leaderStep, sentOff } from './steps.js';
 import type { InFlight, LeaderContext, StepContext } from './steps.js';
 import { followerValidate, leaderValidate } from './validation.js';
 import type { Judgement } from './validation.js';
@@ -65,8 +65,12 @@ export function followerSide(context: StepContext, saved: Tensors, depth: number
 
   return {
     async *train(batches) {
-      for await (const batch of batches) {
-        await begin(batch);
+      const iterator = batches[Symbol.asyncIterator]();
+      for (let next = await iterator.next(); !next.done;) {
+        await begin(next.value);
+        // The next batch is gathered while the leader works.
+        await sentOff();
+        next = await iterator.next();
         if (pipeline.length === depth) yield await finishOldest();
       }
       while (pipeline.length > 0) yield await finishOldest();

@@ -113,6 +113,6 @@ async function update(
 }
 
 /** Lets what was sent reach the socket before work that holds up the event loop. */
-async function sentOff(): Promise<void> {
+export async function sentOff(): Promise<void> {
   await new Promise(setImmediate);
 }
