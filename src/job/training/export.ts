@@ -49,9 +49,11 @@ function summarize(run: FinishedRun): Summary {
   const { options, protocol, plan, progress, baseline } = run;
   const { compute, wait, peerCompute, total } = progress.ms;
   const kept = keptOutcome(progress);
-  // Each step takes a round trip, and the wait that the peer's own work does not explain is the network's too.
-  const roundTrips = (progress.step * progress.link.roundTripMs) / plan.schedule.pipelineDepth;
-  const network = Math.min(wait, Math.max(roundTrips, protocol === 'fedbridge' ? wait - peerCompute : 0));
+  // Fedlearner does not say how long it worked, so there the network is given a round trip for each step.
+  const network =
+    protocol === 'fedbridge'
+      ? Math.max(0, wait - peerCompute)
+      : Math.min(wait, progress.step * progress.link.roundTripMs);
   const seconds = (ms: number): number => Number((ms / 1000).toFixed(6));
   return {
     formatVersion: FORMAT_VERSION,
