@@ -294,6 +294,15 @@ describe('before it waits, a party refuses', () => {
     );
   });
 
+  it('to overwrite the model that it starts from', async () => {
+    const tables = writeTables();
+    const model = path.join(tables.follower.out, 'model.onnx');
+    fs.cpSync(linear('x', 2, 'cut', 3), model);
+    const error = await aloneFailure(train, 'follower', tables, { model, fresh: true });
+    expectError(error, 'INVALID_ARGUMENT', /would overwrite --model/);
+    expect(fs.existsSync(model)).toBe(true);
+  });
+
   it('logits that do not suit the labels', async () => {
     const error = await aloneFailure(train, 'leader', writeTables(), { model: linear('cut', 16, 'logits', 4) });
     expectError(error, 'INVALID_MODEL', /needs 1 for each row/);

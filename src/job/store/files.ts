@@ -1,4 +1,5 @@
-import { readFile } from 'node:fs/promises';
+import { readFile, realpath } from 'node:fs/promises';
+import { join } from 'node:path';
 import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { writeAtomically } from '../../core/files.js';
 
@@ -18,6 +19,12 @@ export async function readIfPresent(path: string): Promise<Buffer | undefined> {
     if (systemCodeOf(cause) === 'ENOENT') return undefined;
     throw new FedbridgeError('STORAGE_FAILED', `Cannot read ${path}: ${messageOf(cause)}`, { cause });
   }
+}
+
+/** Whether a run in this directory would write over the file. */
+export async function isModelOf(runDir: string, path: string): Promise<boolean> {
+  const [given, dir] = await Promise.all([path, runDir].map((one) => realpath(one).catch(() => undefined)));
+  return dir !== undefined && given === join(dir, RUN_FILES.model);
 }
 
 /** So that running a finished job again touches nothing. */

@@ -14,9 +14,10 @@ import { CUT_WIDTH } from '../../model/network.js';
 import { TrainableModel } from '../../model/trainable-model.js';
 import { idsOf } from '../align.js';
 import { checkOwnCut } from '../cut.js';
-import { invalidOption, loggerOf } from '../options.js';
+import { invalidOption, loggerOf, runDirectoryOf } from '../options.js';
 import type { TrainOptions } from '../options.js';
 import { Source } from '../source.js';
+import { isModelOf } from '../store/files.js';
 
 export const BUILT_IN_CUT: TensorSpec = { name: 'activation', dtype: 'float32', shape: [null, CUT_WIDTH] };
 
@@ -32,6 +33,10 @@ export interface Inputs {
 export async function readInputs(options: TrainOptions): Promise<Inputs> {
   const { role, data, model } = options;
   const logger = loggerOf(options);
+  for (const dir of [runDirectoryOf(options), options.exportPath]) {
+    if (model === undefined || dir === undefined || !(await isModelOf(dir, model))) continue;
+    throw invalidOption(`The run would overwrite --model ${model}. Copy it elsewhere, or write to another directory.`);
+  }
   if (data === undefined) logger.info('No --data was given, so this party trains on the bundled example.');
   const source = await Source.open(
     data ?? packagePath(`models/${role}.csv`),
