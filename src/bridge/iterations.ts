@@ -2,7 +2,7 @@ import type { Link, LinkBasics, LinkListener } from '../channel/link.js';
 import type { DataMessage, Message } from '../channel/message.js';
 import type { Clock } from '../core/clock.js';
 import { awaitedLater, deferred } from '../core/deferred.js';
-import { FedbridgeError, publicError, toFedbridgeError } from '../core/errors.js';
+import { FedbridgeError, invalidArgument, publicError, toFedbridgeError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import type { Tensor } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
@@ -25,8 +25,6 @@ interface OpenIteration {
   sent: Set<string>;
   received: Set<string>;
 }
-
-const misuse = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
 
 /** Iterations of start, data and commit over a link. The link is made with this as its listener. */
 export class Iterations<OwnLink extends Link = Link> implements LinkListener {
@@ -62,7 +60,8 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
 
   async start(): Promise<void> {
     this.checkUsable();
-    if (this.open) throw misuse(`Iteration ${this.open.number} is still open. Commit it before starting another.`);
+    if (this.open)
+      throw invalidArgument(`Iteration ${this.open.number} is still open. Commit it before starting another.`);
     this.open = { number: this.nextNumber++, startedAtMs: this.clock.nowMs(), sent: new Set(), received: new Set() };
     await this.post({ kind: 'start', iteration: this.open.number });
   }
@@ -71,7 +70,7 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
     const { number: iteration, sent } = this.current('send');
     checkOutgoing(name, tensor, this.settings);
     if (typeUrl !== undefined) checkName(typeUrl);
-    if (sent.has(name)) throw misuse(`${quoted(name)} has been sent already in iteration ${iteration}.`);
+    if (sent.has(name)) throw invalidArgument(`${quoted(name)} has been sent already in iteration ${iteration}.`);
     sent.add(name);
     await this.post({ kind: 'data', iteration, name, tensor, typeUrl });
   }
@@ -79,7 +78,8 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
   async receive(name: string): Promise<DataMessage> {
     const { number: iteration, received } = this.current('receive');
     checkName(name);
-    if (received.has(name)) throw misuse(`${quoted(name)} has been received already in iteration ${iteration}.`);
+    if (received.has(name))
+      throw invalidArgument(`${quoted(name)} has been received already in iteration ${iteration}.`);
     received.add(name);
     const sinceMs = this.clock.nowMs();
     let message = this.mailbox.take(iteration, name);
@@ -209,7 +209,7 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
 
   private current(action: string): OpenIteration {
     this.checkUsable();
-    if (!this.open) throw misuse(`There is no open iteration to ${action} in. Call start() first.`);
+    if (!this.open) throw invalidArgument(`There is no open iteration to ${action} in. Call start() first.`);
     return this.open;
   }
 

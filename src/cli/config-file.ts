@@ -6,6 +6,7 @@ import { quoted } from '../core/text.js';
 import { isRepeatable } from './flag-values.js';
 
 const isScalar = (value: unknown): value is string | number => ['string', 'number'].includes(typeof value);
+const isNotForFiles = (key: string): boolean => ['config', 'help-all'].includes(key);
 const takesPath = (option: Option): boolean => /<(file|dir|path)>/.test(option.flags);
 
 /** Fills in, from `--config`, each flag that neither the command line nor the environment gave. */
@@ -29,8 +30,10 @@ export function applyConfigFile(command: Command): void {
     throw invalid('it must be an object, keyed by flag name.');
 
   for (const [key, value] of Object.entries(json)) {
-    const option = command.options.find(({ long }) => long === `--${key}` && !['config', 'help-all'].includes(key));
-    if (!option) throw invalid(`${quoted(key)} is not a flag of fedbridge ${command.name()}.`);
+    const option = command.options.find(({ long }) => long === `--${key}` && !isNotForFiles(key));
+    if (!option && isOfAnotherCommand(command, key)) continue;
+    const spelling = /[A-Z_]/.test(key) ? ' Keys are spelt like the flags, such as "batch-size".' : '';
+    if (!option) throw invalid(`${quoted(key)} is not a flag of fedbridge ${command.name()}.${spelling}`);
     const name = option.attributeName();
     if (['cli', 'env'].includes(command.getOptionValueSource(name) ?? '')) continue;
     try {
@@ -40,6 +43,13 @@ export function applyConfigFile(command: Command): void {
       throw invalid(`${quoted(key)} is invalid. ${messageOf(cause)}`);
     }
   }
+}
+
+/** So that one file can serve to train, to ping and to predict. */
+function isOfAnotherCommand(command: Command, key: string): boolean {
+  const takesConfig = ({ options }: Command): boolean => options.some(({ long }) => long === '--config');
+  const siblings = command.parent?.commands.filter(takesConfig) ?? [];
+  return !isNotForFiles(key) && siblings.some(({ options }) => options.some(({ long }) => long === `--${key}`));
 }
 
 function valueOf(option: Option, value: unknown, baseDir: string): unknown {

@@ -54,11 +54,11 @@ export const watchingFlags = (): Option[] =>
     ),
   );
 
-export const readingFlags = (): Option[] =>
+export const readingFlags = (id = 'id', label = 'label'): Option[] =>
   group(
     'Data:',
-    flag('--id-column <name>', 'default: id'),
-    flag('--label-column <name>', "the leader's; default: label"),
+    flag('--id-column <name>', `default: ${id}`),
+    flag('--label-column <name>', `the leader's; default: ${label}`),
     ...rare(
       flag('--date-format <form>', 'such as DD/MM/YYYY'),
       flag('--duplicates <rule>', 'for repeated ids; default: refuse', ['refuse', 'first']),

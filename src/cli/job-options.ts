@@ -1,9 +1,9 @@
 // From flags and the environment to a job's options.
 import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
-import { FedbridgeError, messageOf } from '../core/errors.js';
+import { invalidArgument, messageOf } from '../core/errors.js';
 import type { Role } from '../core/role.js';
-import { flagOf } from '../job/options.js';
+import { flagOf, mostWorkers } from '../job/options.js';
 import type { JobOptions } from '../job/options.js';
 import { withOwnAddresses, withScheduledRank } from './ranks.js';
 import type { RankFlags } from './ranks.js';
@@ -42,8 +42,6 @@ const ALIASES = {
 };
 const SOURCES_BY_STRENGTH = ['config', 'env', 'cli'];
 
-export const invalidFlag = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
-
 function strengthOf(command: Command, name: string): number {
   return SOURCES_BY_STRENGTH.indexOf(command.getOptionValueSource(name) ?? '');
 }
@@ -55,7 +53,7 @@ function stronger(command: Command, one: string, other: string): string {
   const [first, second] = [one, other].map(
     (name) => command.options.find((option) => option.attributeName() === name)?.long,
   );
-  throw invalidFlag(`Give ${first} or ${second}, not both.`);
+  throw invalidArgument(`Give ${first} or ${second}, not both.`);
 }
 
 /** The flags that were given, under our own names. */
@@ -76,9 +74,9 @@ function readTokenFile(path: string, flag: string): string {
   try {
     token = readFileSync(path, 'utf8').trim();
   } catch (cause) {
-    throw invalidFlag(`Cannot read ${flag}: ${messageOf(cause)}`);
+    throw invalidArgument(`Cannot read ${flag}: ${messageOf(cause)}`);
   }
-  if (token === '') throw invalidFlag(`${flag} ${path} is empty. Put a long random text in it.`);
+  if (token === '') throw invalidArgument(`${flag} ${path} is empty. Put a long random text in it.`);
   return token;
 }
 
@@ -90,13 +88,8 @@ export function secretOf(command: Command, fileOption: string, variable: string)
 }
 
 /** Whether this is one of several workers, and not the first. */
-export function isLaterRank({
-  workerRank = 0,
-  workers = 1,
-  maxWorkers = workers,
-  minWorkers = 1,
-}: Omit<RankFlags, 'listen'>): boolean {
-  return workerRank > 0 && Math.max(maxWorkers, minWorkers) > 1;
+export function isLaterRank(flags: Omit<RankFlags, 'listen'>): boolean {
+  return (flags.workerRank ?? 0) > 0 && mostWorkers(flags) > 1;
 }
 
 /** Where a prediction over blocks answers `status` and `abort`. */
@@ -113,7 +106,8 @@ function tokenOf(command: Command): string | undefined {
 export function jobOptionsOf<Options extends JobOptions>(command: Command): Options {
   const flags = withOwnAddresses(flagsOf(command), process.env);
   const { role, tlsCert, tlsKey, tlsCa, tlsServerName, applicationId = DEFAULT_APPLICATION_ID } = flags;
-  if (!role) throw invalidFlag('Give --role leader or --role follower. The leader is the party that holds the labels.');
+  if (!role)
+    throw invalidArgument('Give --role leader or --role follower. The leader is the party that holds the labels.');
   const { EGRESS_URL, EGRESS_HOST, EGRESS_DOMAIN } = process.env;
   const ms = (seconds: number | undefined): number | undefined => seconds && seconds * 1000;
   const usesTls = [tlsCert, tlsKey, tlsCa, tlsServerName].some((value) => value !== undefined);

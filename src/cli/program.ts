@@ -71,7 +71,7 @@ const scoringFlags = (): Option[] => [
     flag('--from <dir>', 'the run directory of a finished training run'),
     flag('--data <path>', 'the rows to score'),
   ),
-  ...flags.readingFlags(),
+  ...flags.readingFlags('as in training', 'as in training'),
   ...flags.threadsFlag(),
 ];
 
@@ -81,6 +81,10 @@ export function buildProgram(): Command {
     .description('Two organisations train one model on their own columns, without sharing a row.')
     .version(version)
     .enablePositionalOptions()
+    .configureOutput({
+      outputError: (text, write) =>
+        write(text.replace(/(too many arguments for '(train|predict|serve)'.*)/, '$1 Give the data with --data.')),
+    })
     .exitOverride();
   const add = (name: string, summary: string, isDefault = false): Command =>
     program

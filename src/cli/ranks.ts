@@ -1,7 +1,8 @@
 // Which worker this process is, and so which addresses are its own.
 import { parseAddress } from '../core/address.js';
 import { deriveSeed } from '../core/random.js';
-import { FedbridgeError } from '../core/errors.js';
+import { invalidArgument } from '../core/errors.js';
+import { mostWorkers } from '../job/options.js';
 
 /** Each scheduler's variables for a process's rank and for their count, the innermost scheduler first. */
 const SCHEDULERS = [
@@ -24,15 +25,15 @@ export interface RankFlags {
   masterAddr?: string;
 }
 
-const invalid = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
-
 /** A rank that a flag gives is taken with no count but the flags' own. */
 export function withScheduledRank<Flags extends RankFlags>(flags: Flags, env: NodeJS.ProcessEnv): Flags {
   const scheduler = SCHEDULERS.find(({ rank, count = rank }) => env[rank] && env[count]);
   if (!scheduler || flags.workerRank !== undefined) return flags;
   const read = (name: string): number => {
     if (/^\d+$/.test(env[name] ?? '')) return Number(env[name]);
-    throw invalid(`The variable ${name} must be a whole number. Correct it, or give --worker-rank and --workers.`);
+    throw invalidArgument(
+      `The variable ${name} must be a whole number. Correct it, or give --worker-rank and --workers.`,
+    );
   };
   return {
     ...flags,
@@ -45,7 +46,7 @@ export function withScheduledRank<Flags extends RankFlags>(flags: Flags, env: No
 function addressOf(text: string, flag: string, rank: number, count: number): string {
   const list = text.split(',').map((item) => item.trim());
   if (list.length > 1 && list.length < Math.max(count, rank + 1))
-    throw invalid(`${flag} lists ${list.length} addresses, too few for ${count} workers.`);
+    throw invalidArgument(`${flag} lists ${list.length} addresses, too few for ${count} workers.`);
   if (list.length > 1) return list[rank];
   if (text.includes('{rank}')) return text.replaceAll('{rank}', String(rank));
   if (count === 1) return text;
@@ -67,9 +68,10 @@ function defaultMasterAddress({ role, peer, listen }: RankFlags, env: NodeJS.Pro
 }
 
 export function withOwnAddresses<Flags extends RankFlags>(flags: Flags, env: NodeJS.ProcessEnv): Flags {
-  const { peer, listen, workerRank = 0, maxWorkers = flags.workers ?? flags.minWorkers ?? 1 } = flags;
+  const { peer, listen, workerRank = 0 } = flags;
+  const maxWorkers = mostWorkers(flags);
   if (maxWorkers > 1 && listen === undefined)
-    throw invalid('With several workers, give --listen a port, or --no-listen. Rank R uses that port plus R.');
+    throw invalidArgument('With several workers, give --listen a port, or --no-listen. Rank R uses that port plus R.');
   if (workerRank >= maxWorkers && maxWorkers > 1) return flags;
   return {
     ...flags,

@@ -71,7 +71,12 @@ export async function watched(command: Command, job: (watch: Watch) => Promise<v
   } catch (caught) {
     const error = toFedbridgeError(caught);
     if (error.code === 'INTERNAL' && error.cause instanceof Error) plainLogger.debug(error.cause.stack ?? '');
-    if (error instanceof Interruption) plainLogger.warn(error.message);
+    if (error instanceof Interruption)
+      plainLogger.warn(
+        command.name() === 'train'
+          ? `${error.message} The same command, without --fresh, resumes the run.`
+          : error.message,
+      );
     else plainLogger.error(error.message);
     return exitCodeOf(error);
   } finally {

@@ -4,7 +4,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import type { TLSSocket } from 'node:tls';
 import { formatAddress, isLoopback } from '../core/address.js';
 import { pause } from '../core/clock.js';
-import { FedbridgeError } from '../core/errors.js';
+import { FedbridgeError, hasCode } from '../core/errors.js';
 import { freePort } from '../core/free-port.js';
 import { bearerOf, readBody } from '../core/http.js';
 import { parseJson } from '../core/json.js';
@@ -113,7 +113,8 @@ export class Lobby {
     this.ending = { kind: 'ended', failure: error && { code: error.code, message: error.message } };
     for (const seat of this.seats.values()) this.sendAway(seat);
     this.seats.clear();
-    const untilMs = performance.now() + LINGER_MS;
+    // After these the workers wait for a new master, told or not.
+    const untilMs = performance.now() + (hasCode(error, 'INTERRUPTED', 'PEER_LOST') ? 0 : LINGER_MS);
     do await pause(20);
     while (this.untold.size > 0 && performance.now() < untilMs);
     clearInterval(this.pulse);

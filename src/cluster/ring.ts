@@ -30,7 +30,9 @@ export class Ring implements Team {
       { peer: members[(index + 1) % members.length].address },
       { listen: listeningForm(members[index].address) },
     ];
-    const connecting = ends.map((end) => Bridge.connect(workerLink(settings, end, key, either)));
+    // Every member was present a moment ago, so one that does not come has gone.
+    const prompt = { ...settings, startTimeoutMs: settings.heartbeatTimeoutMs };
+    const connecting = ends.map((end) => Bridge.connect(workerLink(prompt, end, key, either)));
     try {
       const [next, previous] = await Promise.all(connecting);
       return new Ring(index, members.length, next, previous);

@@ -42,6 +42,11 @@ export class FedbridgeError extends Error {
   }
 }
 
+/** This party's flags, options or calls are wrong. */
+export function invalidArgument(message: string, cause?: unknown): FedbridgeError {
+  return new FedbridgeError('INVALID_ARGUMENT', message, { cause });
+}
+
 /** An error whose whole message is safe to show to the peer. */
 export function publicError(code: ErrorCode, message: string): FedbridgeError {
   return new FedbridgeError(code, message, { publicReason: message });

@@ -1,4 +1,4 @@
-import { FedbridgeError } from '../core/errors.js';
+import { FedbridgeError, invalidArgument } from '../core/errors.js';
 import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { fold } from './cells.js';
@@ -13,29 +13,27 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
   const stranger = Object.keys(mapping).find((name) => !inputNames.includes(name));
   if (stranger !== undefined) {
     const known = inputs.length > 0 ? `It takes ${listNames(inputNames)}.` : 'It takes none.';
-    throw flagError(`--input names ${quoted(stranger)}, which the model does not take from the data. ${known}`);
+    throw invalidArgument(`--input names ${quoted(stranger)}, which the model does not take from the data. ${known}`);
   }
   const byName = new Map(schema.columns.map((column) => [fold(column.name), column]));
   const mapped = (input: string, name: string): ColumnSchema => {
     const column = byName.get(fold(name));
     if (column) return column;
     const features = listNames(schema.columns.map((other) => other.name));
-    throw flagError(`--input ${input} names ${quoted(name)}, which is not a feature column. Those are ${features}.`);
+    throw invalidArgument(
+      `--input ${input} names ${quoted(name)}, which is not a feature column. Those are ${features}.`,
+    );
   };
   return inputs.map((input) => {
     if (Object.hasOwn(mapping, input.name)) return mapping[input.name].map((name) => mapped(input.name, name));
     const namesake = byName.get(fold(input.name));
     if (namesake && (inputs.length > 1 || namesake.width === fixedWidth(input))) return [namesake];
     if (inputs.length === 1) return schema.columns;
-    throw flagError(
+    throw invalidArgument(
       `The model takes ${inputs.length} inputs from the data (${listNames(inputNames)}). ` +
         `Name the columns of ${quoted(input.name)} with --input ${input.name}=COLUMN,...`,
     );
   });
-}
-
-function flagError(message: string): FedbridgeError {
-  return new FedbridgeError('INVALID_ARGUMENT', message);
 }
 
 /** The values in a row of the input, unless the model leaves that open. */

@@ -1,13 +1,13 @@
 // Finding the rows that both parties hold.
 import type { Exchange } from '../bridge/exchange.js';
-import { FedbridgeError, publicError } from '../core/errors.js';
+import { FedbridgeError, invalidArgument, publicError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import { formatCount, quoted } from '../core/text.js';
 import { describeIds } from '../data/table.js';
 import type { Table } from '../data/table.js';
 import { intersect, verifySameIds } from '../privacy/psi.js';
 import { malformed, swapJson } from './json-exchange.js';
-import { invalidOption, loggerOf, observerOf } from './options.js';
+import { loggerOf, observerOf } from './options.js';
 import type { JobOptions } from './options.js';
 import { WHOLE_FILE, allRows } from './source.js';
 import type { Source } from './source.js';
@@ -17,7 +17,7 @@ const FEW_SHARED = 0.1;
 
 export function idsOf(table: Table): string[] {
   if (table.ids) return table.ids;
-  throw invalidOption(`${table.path} has no ids. Name their column with --id-column.`);
+  throw invalidArgument(`${table.path} has no ids. Name their column with --id-column.`);
 }
 
 /** This party's shared rows, in the byte order of their ids. */

@@ -1,6 +1,7 @@
 // The values that each option may take, whether it comes from a flag, a program or the peer.
+import { invalidArgument } from '../core/errors.js';
 import { printable } from '../core/text.js';
-import { flagOf, invalidOption } from './options.js';
+import { flagOf } from './options.js';
 import type { TrainOptions } from './options.js';
 
 interface Rule {
@@ -70,13 +71,13 @@ const ONE_ROLE_ONLY = {
 
 export function checkOptions(options: TrainOptions): void {
   const fault = faultIn(options);
-  if (fault) throw invalidOption(`${fault}.`);
+  if (fault) throw invalidArgument(`${fault}.`);
   const pattern = (['freeze', 'trainOnly'] as const).find((name) => options[name]?.length);
   if (pattern && options.model === undefined) {
-    throw invalidOption(`${flagOf(pattern)} names the weights of a model. Give --model too.`);
+    throw invalidArgument(`${flagOf(pattern)} names the weights of a model. Give --model too.`);
   }
   for (const [role, names] of Object.entries(ONE_ROLE_ONLY)) {
     const name = role === options.role ? undefined : names.find((candidate) => options[candidate]);
-    if (name) throw invalidOption(`${flagOf(name)} is for the ${role} alone. Leave it out, or check --role.`);
+    if (name) throw invalidArgument(`${flagOf(name)} is for the ${role} alone. Leave it out, or check --role.`);
   }
 }

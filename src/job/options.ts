@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { FedbridgeError } from '../core/errors.js';
 import { silentLogger } from '../core/logger.js';
 import type { Logger } from '../core/logger.js';
 import type { LinkOptions } from '../transport/settings.js';
@@ -83,10 +82,6 @@ export interface TrainOptions extends JobOptions, ScheduleOptions {
   exportPath?: string;
 }
 
-export function invalidOption(message: string): FedbridgeError {
-  return new FedbridgeError('INVALID_ARGUMENT', message);
-}
-
 export function flagOf(option: string): string {
   return option === 'shuffle'
     ? '--no-shuffle'
@@ -103,4 +98,13 @@ export function observerOf(options: JobOptions): JobObserver {
 
 export function runDirectoryOf({ out, role }: TrainOptions): string {
   return out ?? join('fedbridge-out', role);
+}
+
+/** @internal */
+export function mostWorkers({
+  workers,
+  minWorkers,
+  maxWorkers,
+}: Pick<JobOptions, 'workers' | 'minWorkers' | 'maxWorkers'>): number {
+  return maxWorkers ?? workers ?? minWorkers ?? 1;
 }

@@ -3,10 +3,11 @@ import type { Lobby } from '../cluster/lobby.js';
 import { UnitQueue } from '../cluster/units.js';
 import type { Bridge } from '../connect.js';
 import { awaitedLater } from '../core/deferred.js';
-import { hasCode, toFedbridgeError } from '../core/errors.js';
+import { hasCode, invalidArgument, toFedbridgeError } from '../core/errors.js';
 import type { Target } from '../data/target.js';
 import { nameBlock } from './align.js';
-import { invalidOption, loggerOf, observerOf } from './options.js';
+import { checkOptionNames } from './option-names.js';
+import { loggerOf, mostWorkers, observerOf } from './options.js';
 import { checkOutput, writePredictions } from './scoring/prediction-output.js';
 import type { PredictResult } from './scoring/prediction-output.js';
 import { followBlocks, leadBlock } from './scoring/score-block.js';
@@ -14,7 +15,7 @@ import type { ScoredBlock } from './scoring/score-block.js';
 import { Scorer } from './scoring/scorer.js';
 import type { ScoringOptions } from './scoring/scorer.js';
 import { StopRequest } from './stop-request.js';
-import { clusterSettings, mostWorkers } from './workers/cluster-settings.js';
+import { clusterSettings } from './workers/cluster-settings.js';
 import { employWorkers, predictAsWorker } from './workers/predicting.js';
 import { asMaster, asWorker, quietened } from './workers/roles.js';
 
@@ -26,23 +27,31 @@ export interface PredictOptions extends ScoringOptions {
 }
 
 /** Scores new rows jointly, with the halves of one training run. */
-export async function predict(given: PredictOptions): Promise<PredictResult> {
+export async function predict(options: PredictOptions): Promise<PredictResult> {
+  checkOptionNames(options);
+  return runPrediction(options);
+}
+
+/** For the command line, whose options come with its other flags. */
+export async function runPrediction(given: PredictOptions): Promise<PredictResult> {
   const stop = new StopRequest(given);
   const options = { ...given, signal: stop.signal };
   let scorer: Scorer | undefined;
   try {
     const cluster = clusterSettings(options);
     const writes = options.role === 'leader' && !cluster?.rank;
-    if (writes && options.out === undefined) throw invalidOption('The leader needs --out, for its predictions.');
+    if (writes && options.out === undefined) throw invalidArgument('The leader needs --out, for its predictions.');
     if (writes && typeof options.out === 'string') await checkOutput(options.out, options.data ?? '');
     const ready = (scorer = await Scorer.open(cluster?.rank ? quietened(options) : options, 'predict'));
     if (cluster && ready.source.layout === 'file') {
-      throw invalidOption(
+      throw invalidArgument(
         '--workers shares out blocks, so --data must be a directory of them. Score one file with one worker.',
       );
     }
     if (options.minOverlap && (ready.source.layout === 'blocks' || !ready.source.first.ids)) {
-      throw invalidOption('--min-overlap guards a set intersection, and these rows are joined already. Leave it out.');
+      throw invalidArgument(
+        '--min-overlap guards a set intersection, and these rows are joined already. Leave it out.',
+      );
     }
     if (!cluster?.rank)
       return await asMaster(cluster, (lobby) =>
@@ -67,7 +76,9 @@ async function lead(scorer: Scorer, out: string | Writable, lobby: Lobby | undef
     observe({ kind: 'units', units });
     if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
   });
-  const writing = awaitedLater(writePredictions(out, scorer.half.target as Target, queue.results()));
+  const writing = awaitedLater(
+    writePredictions(out, scorer.half.target as Target, queue.results(), scorer.options.signal),
+  );
   writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
   try {
     return await withWorkers(scorer, lobby, queue, async (bridge) => {

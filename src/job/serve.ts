@@ -1,6 +1,6 @@
 import type { Bridge } from '../connect.js';
 import { formatAddress } from '../core/address.js';
-import { hasCode, messageOf } from '../core/errors.js';
+import { hasCode, invalidArgument, messageOf } from '../core/errors.js';
 import { deriveSeed } from '../core/random.js';
 import { otherRole } from '../core/role.js';
 import { noStats } from '../core/stats.js';
@@ -8,7 +8,7 @@ import { encodeRows } from '../data/preprocess.js';
 import type { Target } from '../data/target.js';
 import { idsOf } from './align.js';
 import { stoppingAtOnce, withBridge } from './linked.js';
-import { flagOf, invalidOption, loggerOf, observerOf } from './options.js';
+import { flagOf, loggerOf, observerOf } from './options.js';
 import { Scorer } from './scoring/scorer.js';
 import type { ScoringOptions } from './scoring/scorer.js';
 import { Gatekeeper } from './serving/gatekeeper.js';
@@ -34,13 +34,13 @@ export async function serve(options: ServeOptions): Promise<never> {
     (name) => options[name] !== undefined,
   );
   if (misplaced)
-    throw invalidOption(
+    throw invalidArgument(
       `${flagOf(misplaced)} is for the ${otherRole(options.role)} alone. Leave it out, or check --role.`,
     );
   const scorer = await Scorer.open(stoppingAtOnce(options), 'serve');
   try {
     const { layout, first: table } = scorer.source;
-    if (layout !== 'file') throw invalidOption('serve holds its rows in memory, so --data must be one file.');
+    if (layout !== 'file') throw invalidArgument('serve holds its rows in memory, so --data must be one file.');
     const rowOf = new Map(idsOf(table).map((id, row) => [id, row]));
     const directory = { rowOf, features: encodeRows(scorer.half.preprocess, table, allRows(table)) };
     return await (isLeader ? lead(scorer, directory, options) : follow(scorer, directory, options));

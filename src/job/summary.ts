@@ -33,16 +33,18 @@ export interface Summary {
   /** `train` is `compute` plus `wait`. `network` is the part of `wait` that is put down to the link, not the peer. */
   seconds: { train: number; compute: number; wait: number; network: number; total: number };
   bytes: { sent: number; received: number };
+  /** @internal This and the next two are for the report. */
   link: { protocol: string; encrypted: boolean; roundTripMs: number; reconnects: number; resumes: number };
-  /** The settings in force, by flag name. */
+  /** @internal The settings in force, by flag name. */
   settings: Record<string, string | number | boolean>;
-  /** This party's own feature columns. */
+  /** @internal This party's own feature columns. */
   columns: string[];
   positiveLabel?: string;
   valid?: Scores;
   /** The leader's score from its own columns alone. */
   baseline?: Scores;
   leak?: LeakScores;
+  /** @internal */
   chart?: ValidationChart;
 }
 

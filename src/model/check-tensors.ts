@@ -1,13 +1,9 @@
-import { FedbridgeError } from '../core/errors.js';
+import { invalidArgument } from '../core/errors.js';
 import { checkTensor, formatShape, type Tensor, type TensorSpec } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { namesOf } from './onnx/nodes.js';
 import type { Value } from './runtime/sessions.js';
 import type { IndexRange } from './table-rows.js';
-
-export function invalidArgument(message: string): FedbridgeError {
-  return new FedbridgeError('INVALID_ARGUMENT', message);
-}
 
 export function checkNamesKnown(
   names: readonly string[],

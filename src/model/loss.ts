@@ -1,5 +1,5 @@
+import { invalidArgument } from '../core/errors.js';
 import { checkTensor, floatTensor, formatShape, type FloatTensor } from '../core/tensor.js';
-import { invalidArgument } from './check-tensors.js';
 
 export type LossName = 'bce' | 'ce' | 'mse';
 

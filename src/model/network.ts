@@ -1,8 +1,8 @@
 // The network that a party trains when it brings no model of its own.
+import { invalidArgument } from '../core/errors.js';
 import { Random } from '../core/random.js';
 import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
-import { invalidArgument } from './check-tensors.js';
 import { toModelFile, type ModelFile } from './model-file.js';
 import { GraphBuilder } from './onnx/graph-builder.js';
 import type { OnnxTensor } from './onnx/messages.js';

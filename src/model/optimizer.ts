@@ -1,4 +1,4 @@
-import { invalidArgument } from './check-tensors.js';
+import { invalidArgument } from '../core/errors.js';
 import type { SparseGradient } from './gradients.js';
 import { loadKernels, type Kernels } from './kernels.js';
 import { inSlices } from './runtime/slices.js';

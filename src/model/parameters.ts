@@ -1,7 +1,7 @@
 // An ONNX file does not say which initializers are parameters, so this judges by marks, names and uses.
+import { invalidArgument } from '../core/errors.js';
 import { elementCount } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
-import { invalidArgument } from './check-tensors.js';
 import type { Entry, Model, Node, OnnxTensor } from './onnx/messages.js';
 import { operatorOf, type Use } from './onnx/nodes.js';
 import { floatsOf } from './onnx/tensors.js';

@@ -1,5 +1,5 @@
+import { invalidArgument } from '../core/errors.js';
 import type { Tensors, TensorSpec } from '../core/tensor.js';
-import { invalidArgument } from './check-tensors.js';
 import type { Plan } from './plan.js';
 import { copyOf, type Value, type Values } from './runtime/sessions.js';
 import { asTensors, type WeightStore, type WeightVersion } from './weight-store.js';

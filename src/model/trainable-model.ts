@@ -1,9 +1,10 @@
+import { invalidArgument } from '../core/errors.js';
 import { writeAtomically } from '../core/files.js';
 import { silentLogger, type Logger } from '../core/logger.js';
 import { deriveSeed, Random } from '../core/random.js';
 import type { Tensor, Tensors, TensorSpec } from '../core/tensor.js';
 import { makeBlueprint, trainingFault, type Blueprint } from './blueprint.js';
-import { checked, checkIndices, checkNamesKnown, invalidArgument } from './check-tensors.js';
+import { checked, checkIndices, checkNamesKnown } from './check-tensors.js';
 import { Engine, shapesKey } from './engine.js';
 import { feedOutputGradients, inputGradients } from './gradients.js';
 import { invalidModel, readModel, type ModelFile } from './model-file.js';

@@ -1,8 +1,7 @@
-import { FedbridgeError } from '../core/errors.js';
+import { FedbridgeError, invalidArgument } from '../core/errors.js';
 import { bytesOf, elementCount, floatTensor, type Tensors } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { initialValues, type Blueprint, type Weight } from './blueprint.js';
-import { invalidArgument } from './check-tensors.js';
 import { gradientOf, sumRows, tableGradient, type SparseGradient } from './gradients.js';
 import { Optimizer, roundUpToVector, type OptimizerOptions } from './optimizer.js';
 import type { Plan } from './plan.js';

@@ -41,7 +41,7 @@ export interface SupervisorOptions {
   onLine?: (label: string, line: string, stream: OutputStream) => void;
   /** Asked before a restart, since a job that `abort` had to kill looks like a crash. */
   wasAborted?: () => Promise<boolean>;
-  /** The first child is the job, and the others its helpers: once it is done, stragglers are stopped. */
+  /** The first child is the job, and the others its helpers. They come back after a signal, and end when it does. */
   endsWithFirst?: boolean;
 }
 
@@ -75,7 +75,7 @@ class Supervisor {
   private async superviseOne(spec: ChildSpec, isFirst: boolean): Promise<void> {
     let code = EXIT_FAILED;
     try {
-      code = await this.keepRunning(spec);
+      code = await this.keepRunning(spec, isFirst);
     } finally {
       if (code !== 0 && !this.isDone) this.handleFailure(code);
       if (code === 0 && isFirst && this.options.endsWithFirst) {
@@ -85,13 +85,14 @@ class Supervisor {
     }
   }
 
-  private async keepRunning(spec: ChildSpec): Promise<number> {
+  private async keepRunning(spec: ChildSpec, isFirst: boolean): Promise<number> {
     const { maxRestarts, restartArgs, logger, wasAborted } = this.options;
     const { signal } = this.ending;
     for (let restarts = 0; ; restarts++) {
       const args = restarts > 0 && restartArgs ? restartArgs(spec.args) : spec.args;
       const { code, description } = await this.runOnce({ ...spec, args });
-      if (FINAL_CODES.includes(code) || signal.aborted) return code;
+      const isStoppedHelper = this.options.endsWithFirst && !isFirst && STOP_SIGNALS.map(exitCodeOf).includes(code);
+      if ((FINAL_CODES.includes(code) && !isStoppedHelper) || signal.aborted) return code;
       if (await wasAborted?.()) return EXIT_FAILED;
       if (restarts >= maxRestarts) {
         const advice = restarts > 0 ? ` Giving up after ${restarts} restart(s); --max-restarts allows more.` : '';

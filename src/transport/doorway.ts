@@ -21,6 +21,7 @@ export const callerOf = (socket: Socket): string => `${socket.remoteAddress}:${s
 
 /** The listening socket. It checks TLS, and bounds what callers can hold until they have shown the token. */
 export class Doorway {
+  lastRefusal?: string;
   private readonly server = createTcpServer({ noDelay: true }, (socket) => this.receive(socket));
   private readonly tlsServer?: Server;
   private readonly strangers = new Map<string, Socket>();
@@ -57,6 +58,7 @@ export class Doorway {
       this.loggedSinceMs = performance.now();
     }
     const message = `Refused a caller from ${caller.replace(/^::ffff:|:\d+$/g, '')}: ${why}.`;
+    this.lastRefusal = message;
     if (this.logged.has(message) || this.logged.size >= MAX_REFUSALS_LOGGED_PER_MINUTE) return;
     this.logged.add(message);
     this.logger.warn(message);

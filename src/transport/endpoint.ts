@@ -83,7 +83,9 @@ export class Endpoint implements Link {
 
   /** Resolves once both parties have connected. If it rejects, nothing is left open. */
   async open(): Promise<void> {
-    const { signal, listen } = this.settings;
+    const { signal, listen, tls, logger } = this.settings;
+    if (tls?.trustsOnlyItself)
+      logger.warn("--tls-ca is this party's own certificate. It should be the peer's, or a CA's.");
     const abort = (): void => this.fail(abortError(signal?.reason));
     signal?.addEventListener('abort', abort, { signal: this.stop.signal });
     try {
@@ -211,7 +213,8 @@ export class Endpoint implements Link {
         return;
       }
       const message = `Waited ${formatDuration(startTimeoutMs)} for ${peer}, and it did not come: ${this.whereabouts()}.`;
-      this.fail(new FedbridgeError('START_TIMEOUT', `${message} Start it, or raise --start-timeout (startTimeoutMs).`));
+      const advice = [this.server.lastRefusal, 'Start it, or raise --start-timeout (startTimeoutMs).'];
+      this.fail(new FedbridgeError('START_TIMEOUT', [message, ...advice].filter(Boolean).join(' ')));
     };
     let cancel = systemClock.after(Math.min(startTimeoutMs + 1, FIRST_REMINDER_MS), wake);
     await this.chosen.promise.finally(() => cancel());

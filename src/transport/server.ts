@@ -78,6 +78,10 @@ export class Server {
     return this.doorway.trust(caller);
   }
 
+  get lastRefusal(): string | undefined {
+    return this.doorway.lastRefusal;
+  }
+
   logRefusal(caller: string, why: string): void {
     this.doorway.logRefusal(caller, why);
   }

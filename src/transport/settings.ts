@@ -1,7 +1,7 @@
 import type { LinkBasics, Protocol } from '../channel/link.js';
 import { formatAddress, isLoopback, parseAddress } from '../core/address.js';
 import type { Address } from '../core/address.js';
-import { FedbridgeError } from '../core/errors.js';
+import { FedbridgeError, invalidArgument } from '../core/errors.js';
 import { ANY_HOST } from '../core/listen.js';
 import { silentLogger } from '../core/logger.js';
 import type { Logger } from '../core/logger.js';
@@ -70,11 +70,9 @@ const DEFAULT_PORTS = { leader: 50051, follower: 50052 };
 export const SHORTEST_HEARTBEAT_TIMEOUT_MS = 100;
 const MAX_TOKEN_BYTES = 1024;
 
-const invalid = (message: string): FedbridgeError => new FedbridgeError('INVALID_ARGUMENT', message);
-
 function atLeast(least: number, value: number, name: string): number {
   if (typeof value === 'number' && value >= least && value <= Number.MAX_SAFE_INTEGER) return Math.ceil(value);
-  throw invalid(`${name} must be a finite number of at least ${least}, not ${String(value)}.`);
+  throw invalidArgument(`${name} must be a finite number of at least ${least}, not ${String(value)}.`);
 }
 
 function listenAddress({ listen, role, tls }: LinkOptions, route: Route | undefined): Address | undefined {
@@ -92,13 +90,13 @@ function checkClearText(options: LinkOptions, addresses: (Address | undefined)[]
   const exposed = addresses.find((address) => address && !isLoopback(address.host));
   if (options.tls || !exposed) return;
   if (!options.insecure) {
-    throw invalid(
+    throw invalidArgument(
       `${formatAddress(exposed)} is beyond this machine, and the link would be in clear text. ` +
         'Turn on TLS (see fedbridge keygen), or accept that with --insecure.',
     );
   }
   if (options.token === undefined && options.protocol !== 'fedlearner') {
-    throw invalid(
+    throw invalidArgument(
       '--insecure beyond this machine needs a token of your own: --token-file, --token or FEDBRIDGE_TOKEN.',
     );
   }
@@ -108,18 +106,20 @@ function checkClearText(options: LinkOptions, addresses: (Address | undefined)[]
 export function linkSettings(options: LinkOptions): LinkSettings {
   const { role, protocol = 'auto', heartbeatTimeoutMs } = options;
   const token = options.token ?? options.publicToken ?? 'test_trainer-0';
-  if (role !== 'leader' && role !== 'follower') throw invalid('--role must be leader or follower.');
+  if (role !== 'leader' && role !== 'follower') throw invalidArgument('--role must be leader or follower.');
   if (!['auto', 'fedbridge', 'fedlearner'].includes(protocol)) {
-    throw invalid('--protocol must be auto, fedbridge or fedlearner.');
+    throw invalidArgument('--protocol must be auto, fedbridge or fedlearner.');
   }
   if (typeof token !== 'string' || token === '' || Buffer.byteLength(token) > MAX_TOKEN_BYTES) {
-    throw invalid(`The token must be text of 1 to ${MAX_TOKEN_BYTES} bytes.`);
+    throw invalidArgument(`The token must be text of 1 to ${MAX_TOKEN_BYTES} bytes.`);
   }
   const route = options.peer === undefined ? undefined : routeTo(String(options.peer), options.gateway);
   const listen = listenAddress(options, route);
-  if (!route && !listen) throw invalid('--no-listen needs --peer: a party must either listen or dial.');
+  if (!route && !listen) throw invalidArgument('--no-listen needs --peer: a party must either listen or dial.');
   if (protocol === 'fedlearner' && !(route && listen)) {
-    throw invalid("In Fedlearner's protocol both parties listen and dial: give --peer, and leave out --no-listen.");
+    throw invalidArgument(
+      "In Fedlearner's protocol both parties listen and dial: give --peer, and leave out --no-listen.",
+    );
   }
   checkClearText(options, [route?.address, listen]);
   const heartbeat = (defaultMs: number): number =>

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import type { SecureContextOptions, TLSSocket } from 'node:tls';
-import { FedbridgeError, messageOf } from '../core/errors.js';
+import { invalidArgument, messageOf } from '../core/errors.js';
 import { quoted } from '../core/text.js';
 
 /** Each of the three is the path of a PEM file, or its content. */
@@ -20,30 +20,28 @@ export interface Tls {
   context: SecureContextOptions;
   /** What a dialler asks for by SNI. */
   peerName?: string;
+  trustsOnlyItself: boolean;
   /** Why the other end's certificate is refused, completing "its certificate ...". */
   faultOf(socket: TLSSocket): string | undefined;
 }
 
-const invalid = (message: string, cause?: unknown): FedbridgeError =>
-  new FedbridgeError('INVALID_ARGUMENT', message, { cause });
-
 function readPem(source: string | Buffer | undefined, flag: string): string {
-  if (!source) throw invalid(`TLS needs --tls-cert, --tls-key and --tls-ca together, and ${flag} is missing.`);
+  if (!source) throw invalidArgument(`TLS needs --tls-cert, --tls-key and --tls-ca together, and ${flag} is missing.`);
   if (typeof source !== 'string' || source.includes('-----BEGIN')) return String(source);
   try {
     return readFileSync(source, 'utf8');
   } catch (cause) {
-    throw invalid(`Cannot read the certificate or key in ${flag}: ${messageOf(cause)}`, cause);
+    throw invalidArgument(`Cannot read the certificate or key in ${flag}: ${messageOf(cause)}`, cause);
   }
 }
 
 function certificatesIn(pem: string, flag: string): X509Certificate[] {
   const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  if (blocks.length === 0) throw invalid(`${flag} holds no certificate in PEM form.`);
+  if (blocks.length === 0) throw invalidArgument(`${flag} holds no certificate in PEM form.`);
   try {
     return blocks.map((block) => new X509Certificate(block));
   } catch (cause) {
-    throw invalid(`${flag} holds a damaged certificate: ${messageOf(cause)}`, cause);
+    throw invalidArgument(`${flag} holds a damaged certificate: ${messageOf(cause)}`, cause);
   }
 }
 
@@ -64,16 +62,20 @@ export function loadTls(options: TlsOptions, dialledHost: string | undefined): T
   const ca = readPem(options.ca, '--tls-ca');
   const trusted = certificatesIn(ca, '--tls-ca');
   const ownFault = dateFault(certificatesIn(cert, '--tls-cert')[0]);
-  if (ownFault) throw invalid(`The certificate in --tls-cert ${ownFault}. Make a new one with fedbridge keygen.`);
+  if (ownFault)
+    throw invalidArgument(`The certificate in --tls-cert ${ownFault}. Make a new one with fedbridge keygen.`);
   const context: SecureContextOptions = { cert, key, ca, minVersion: 'TLSv1.2' };
   try {
     createSecureContext(context);
   } catch (cause) {
-    throw invalid(`--tls-key is not the unencrypted key of the certificate in --tls-cert: ${messageOf(cause)}`, cause);
+    throw invalidArgument(
+      `--tls-key is not the unencrypted key of the certificate in --tls-cert: ${messageOf(cause)}`,
+      cause,
+    );
   }
   const peerName = options.serverName ?? dialledHost;
   if (!peerName && trusted.every((certificate) => certificate.ca && !certificate.subjectAltName)) {
-    throw invalid("--tls-ca holds a CA's certificate, so give the peer's name with --tls-server-name.");
+    throw invalidArgument("--tls-ca holds a CA's certificate, so give the peer's name with --tls-server-name.");
   }
 
   function faultOf(socket: TLSSocket): string | undefined {
@@ -86,5 +88,6 @@ export function loadTls(options: TlsOptions, dialledHost: string | undefined): T
     if (!socket.authorized) return `is not trusted by --tls-ca (${String(socket.authorizationError)})`;
     return peerName ? nameFault(shown, peerName) : 'comes from a CA, and --tls-server-name is not set';
   }
-  return { context, peerName, faultOf };
+  const trustsOnlyItself = trusted.every(({ raw }) => raw.equals(new X509Certificate(cert).raw));
+  return { context, peerName, trustsOnlyItself, faultOf };
 }

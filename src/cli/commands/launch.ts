@@ -1,12 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
+import { invalidArgument } from '../../core/errors.js';
 import { freePort } from '../../core/free-port.js';
 import { runDirectoryOf } from '../../job/options.js';
 import type { TrainOptions } from '../../job/options.js';
+import { wasBegunSince } from '../../job/store/checkpoint-store.js';
 import { wasAborted } from '../../ops/control.js';
 import { supervise } from '../../ops/supervisor.js';
 import type { ChildSpec } from '../../ops/supervisor.js';
-import { flagsOf, invalidFlag, predictionJobDirectory } from '../job-options.js';
+import { flagsOf, predictionJobDirectory } from '../job-options.js';
 import { PROGRAM } from '../program-path.js';
 import { parseCommand } from '../program.js';
 import { openLogger } from '../watching.js';
@@ -21,10 +23,12 @@ export async function run(command: Command): Promise<number> {
     workers?: number;
     maxRestarts?: number;
   }>();
-  if (!['train', 'predict', 'serve'].includes(job.name())) throw invalidFlag('launch runs train, predict or serve.');
+  if (!['train', 'predict', 'serve'].includes(job.name()))
+    throw invalidArgument('launch runs train, predict or serve.');
   if (workers < 1 || workers > MAX_WORKERS_HERE)
-    throw invalidFlag(`launch takes --workers from 1 to ${MAX_WORKERS_HERE}.`);
-  if (workers > 1 && job.name() === 'serve') throw invalidFlag('serve has one worker a party, so leave out --workers.');
+    throw invalidArgument(`launch takes --workers from 1 to ${MAX_WORKERS_HERE}.`);
+  if (workers > 1 && job.name() === 'serve')
+    throw invalidArgument('serve has one worker a party, so leave out --workers.');
   const options = flags as TrainOptions;
   const dir = job.name() === 'train' ? runDirectoryOf(options) : predictionJobDirectory(options.out ?? '');
   const sinceMs = Date.now();
@@ -35,7 +39,7 @@ export async function run(command: Command): Promise<number> {
     {
       program: PROGRAM,
       maxRestarts,
-      restartArgs: (args) => (options.fresh ? [...args, '--no-fresh'] : args),
+      restartArgs: (args) => (options.fresh && wasBegunSince(dir, sinceMs) ? [...args, '--no-fresh'] : args),
       logger: await openLogger(flags),
       wasAborted: () => wasAborted(dir, sinceMs),
       endsWithFirst: true,

@@ -1,11 +1,12 @@
 import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
+import { invalidArgument } from '../../core/errors.js';
 import { formatCount } from '../../core/text.js';
-import { predict } from '../../job/predict.js';
+import { runPrediction } from '../../job/predict.js';
 import type { PredictOptions } from '../../job/predict.js';
 import type { PredictResult } from '../../job/scoring/prediction-output.js';
 import { controlled } from '../controlled.js';
-import { invalidFlag, isLaterRank, jobOptionsOf, predictionJobDirectory } from '../job-options.js';
+import { isLaterRank, jobOptionsOf, predictionJobDirectory } from '../job-options.js';
 import { printLines, watched } from '../watching.js';
 import type { Watch } from '../watching.js';
 
@@ -16,9 +17,9 @@ export function run(command: Command): Promise<number> {
     const options = jobOptionsOf<PredictOptions>(command);
     const { role, out } = options;
     if (role === 'follower' && out !== undefined)
-      throw invalidFlag('Only the leader gets predictions, so leave out --out.');
+      throw invalidArgument('Only the leader gets predictions, so leave out --out.');
     const job = (control: Watch): Promise<PredictResult> =>
-      predict({ ...options, ...control, out: out ?? process.stdout });
+      runPrediction({ ...options, ...control, out: out ?? process.stdout });
     if (isLaterRank(options)) return void (await job(watch));
     const hasUnits = typeof out === 'string' && (await stat(options.data).catch(() => undefined))?.isDirectory();
     const { scored, rows, scores } = await (hasUnits

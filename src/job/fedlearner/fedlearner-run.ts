@@ -25,7 +25,6 @@ import { wireUp } from './wiring.js';
 
 /** A run with a Fedlearner worker. */
 export class FedlearnerRun {
-  hasBegun = false;
   private readonly inputs: Inputs;
   private readonly checkpoints: LoneCheckpoints;
   private readonly progress = startingProgress();
@@ -82,7 +81,6 @@ export class FedlearnerRun {
   }
 
   async runOn(bridge: Bridge): Promise<Summary> {
-    this.hasBegun = true;
     const sinceMs = performance.now();
     const { inputs, progress, dir } = this;
     const { options } = inputs;

@@ -1,7 +1,8 @@
 // As in Fedlearner, each party checkpoints alone: nothing about it crosses the link.
+import { invalidArgument } from '../../core/errors.js';
 import type { Tensors } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
-import { flagOf, invalidOption, loggerOf, observerOf } from '../options.js';
+import { flagOf, loggerOf, observerOf } from '../options.js';
 import type { TrainOptions } from '../options.js';
 import { CheckpointStore } from '../store/checkpoint-store.js';
 import type { Wiring } from '../store/trained-half.js';
@@ -42,15 +43,16 @@ export class LoneCheckpoints {
     private readonly dir: string,
     private readonly inputs: Inputs,
   ) {
-    this.store = new CheckpointStore(dir, loggerOf(inputs.options), 'checkpoints-alone');
+    this.store = new CheckpointStore(dir, loggerOf(inputs.options), 'alone');
   }
 
   async open(): Promise<void> {
     await this.store.open(this.inputs.options.fresh ?? false);
-    const step = this.store.steps.at(-1);
-    this.latest = step === undefined ? undefined : await this.store.read(step);
+    await this.store.checkHoldsNoOtherKind();
+    this.latest = await this.store.readLatest();
     const misfit = this.latest && this.misfitOf(this.latest.value);
-    if (misfit) throw invalidOption(`The checkpoints in ${this.dir} ${misfit}. Choose another --out, or give --fresh.`);
+    if (misfit)
+      throw invalidArgument(`The checkpoints in ${this.dir} ${misfit}. Choose another --out, or give --fresh.`);
   }
 
   async save(state: LoneState, tensors: Tensors): Promise<void> {

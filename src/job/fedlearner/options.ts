@@ -1,7 +1,7 @@
 // Fedlearner has no handshake and no intersection, so flags alone set the schedule.
-import { flagOf, invalidOption } from '../options.js';
+import { invalidArgument } from '../../core/errors.js';
+import { flagOf, mostWorkers } from '../options.js';
 import type { TrainOptions } from '../options.js';
-import { mostWorkers } from '../workers/cluster-settings.js';
 
 function needsOwnProtocol(options: TrainOptions): keyof TrainOptions | undefined {
   const inUse: Partial<Record<keyof TrainOptions, unknown>> = {
@@ -22,10 +22,10 @@ export function checkFedlearnerOptions(options: TrainOptions): void {
   const unfit = needsOwnProtocol(options);
   if (unfit) {
     const flag = unfit === 'align' ? '--align psi' : flagOf(unfit);
-    throw invalidOption(`${flag} needs fedbridge's own protocol, and this link speaks Fedlearner's. Leave it out.`);
+    throw invalidArgument(`${flag} needs fedbridge's own protocol, and this link speaks Fedlearner's. Leave it out.`);
   }
   if (options.mode === 'eval' && options.fresh) {
-    throw invalidOption('--fresh would delete the checkpoint that --mode eval scores. Leave it out.');
+    throw invalidArgument('--fresh would delete the checkpoint that --mode eval scores. Leave it out.');
   }
   const missing = [
     options.model === undefined && '--model',
@@ -33,7 +33,7 @@ export function checkFedlearnerOptions(options: TrainOptions): void {
     options.align !== 'ordered' && 'either --align ordered or --data-path',
   ].filter(Boolean);
   if (missing.length === 0) return;
-  throw invalidOption(
+  throw invalidArgument(
     `Fedlearner's protocol neither matches rows nor agrees on a schedule, so this party needs ${missing.join(', ')}. ` +
       "Its rows must already be joined with the peer's, and both must use the same batch size.",
   );
@@ -42,7 +42,7 @@ export function checkFedlearnerOptions(options: TrainOptions): void {
 /** `--mode eval` exists only in Fedlearner's protocol, so it needs no discovery. */
 export function speaksFedlearnerOnly({ protocol, mode }: TrainOptions): boolean {
   if (mode === 'eval' && protocol === 'fedbridge') {
-    throw invalidOption('--mode eval is for a Fedlearner peer. With --protocol fedbridge, use fedbridge predict.');
+    throw invalidArgument('--mode eval is for a Fedlearner peer. With --protocol fedbridge, use fedbridge predict.');
   }
   return protocol === 'fedlearner' || mode === 'eval';
 }

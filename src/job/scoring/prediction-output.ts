@@ -1,13 +1,12 @@
-import { once } from 'node:events';
 import { access, constants, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import type { Writable } from 'node:stream';
 import { joined } from '../../core/arrays.js';
-import { messageOf } from '../../core/errors.js';
+import { deferred } from '../../core/deferred.js';
+import { invalidArgument, messageOf, toFedbridgeError } from '../../core/errors.js';
 import { writeAtomically, writeFailure } from '../../core/files.js';
 import { predictionLines } from '../../data/predictions.js';
 import type { Target } from '../../data/target.js';
-import { invalidOption } from '../options.js';
 import { scoresOf } from '../scores.js';
 import type { Scores } from '../summary.js';
 import type { ScoredBlock } from './score-block.js';
@@ -24,12 +23,13 @@ export interface PredictResult {
 }
 
 export async function checkOutput(out: string, data: string): Promise<void> {
-  if (resolve(out) === resolve(data)) throw invalidOption(`--out ${out} would overwrite --data. Choose another file.`);
+  if (resolve(out) === resolve(data))
+    throw invalidArgument(`--out ${out} would overwrite --data. Choose another file.`);
   const existing = await stat(out).catch(() => undefined);
   if (existing && !existing.isFile())
-    throw invalidOption(`--out ${out} is not a plain file. Give the name of a CSV file to write.`);
+    throw invalidArgument(`--out ${out} is not a plain file. Give the name of a CSV file to write.`);
   await access(dirname(resolve(out)), constants.W_OK).catch((cause: unknown) => {
-    throw invalidOption(`Cannot write --out ${out}: ${messageOf(cause)}`);
+    throw invalidArgument(`Cannot write --out ${out}: ${messageOf(cause)}`);
   });
 }
 
@@ -38,6 +38,7 @@ export async function writePredictions(
   out: string | Writable,
   target: Target,
   blocks: AsyncIterable<ScoredBlock>,
+  signal?: AbortSignal,
 ): Promise<PredictResult> {
   const result = { rows: 0, scored: 0 };
   const labelled: [logits: Float32Array[], labels: Float32Array[]] = [[], []];
@@ -60,12 +61,17 @@ export async function writePredictions(
     yield piece;
   }
   if (typeof out === 'string') await writeAtomically(out, pieces());
-  else for await (const piece of pieces()) await write(out, piece);
+  else for await (const piece of pieces()) await write(out, piece, signal);
   const [logits, labels] = labelled.map(joined);
   return { ...result, scores: labels.length > 0 ? scoresOf(target, logits, labels) : undefined };
 }
 
-async function write(stream: Writable, text: string): Promise<void> {
-  if (!stream.write(text))
-    await once(stream, 'drain').catch((cause: unknown) => Promise.reject(writeFailure('the predictions', cause)));
+/** A stream that nobody reads must not outlast an abort. */
+async function write(stream: Writable, text: string, signal: AbortSignal | undefined): Promise<void> {
+  signal?.throwIfAborted();
+  const written = deferred();
+  const giveUp = (): void => written.reject(toFedbridgeError(signal?.reason));
+  signal?.addEventListener('abort', giveUp);
+  stream.write(text, (error) => (error ? written.reject(writeFailure('the predictions', error)) : written.resolve()));
+  await written.promise.finally(() => signal?.removeEventListener('abort', giveUp));
 }

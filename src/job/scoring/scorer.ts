@@ -1,5 +1,6 @@
 import type { Exchange } from '../../bridge/exchange.js';
 import type { Bridge } from '../../connect.js';
+import { invalidArgument } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
 import type { Target } from '../../data/target.js';
 import type { Prediction } from '../../data/predictions.js';
@@ -8,14 +9,13 @@ import { Cut } from '../cut.js';
 import { disagreement, shakeHands } from '../handshake.js';
 import { withBridge } from '../linked.js';
 import { checkOptions } from '../option-rules.js';
-import { invalidOption, observerOf } from '../options.js';
+import { mostWorkers, observerOf } from '../options.js';
 import type { JobOptions } from '../options.js';
 import { interpret } from '../scores.js';
 import { Source } from '../source.js';
-import { readTrainedHalf } from '../store/trained-half.js';
+import { NO_RUN_ID, readTrainedHalf } from '../store/trained-half.js';
 import type { TrainedHalf } from '../store/trained-half.js';
 import { linkSettings } from '../../transport/settings.js';
-import { mostWorkers } from '../workers/cluster-settings.js';
 import type { InferenceContext } from './joint-inference.js';
 
 export interface ScoringOptions extends JobOptions {
@@ -35,7 +35,7 @@ export class Scorer {
 
   static async open(given: ScoringOptions, command: 'predict' | 'serve'): Promise<Scorer> {
     if (given.protocol === 'fedlearner') {
-      throw invalidOption(
+      throw invalidArgument(
         `fedbridge ${command} needs its own protocol, so leave out --protocol fedlearner. With Fedlearner, use --mode eval.`,
       );
     }
@@ -43,10 +43,16 @@ export class Scorer {
     const { role, from, data, threads, logger } = options;
     linkSettings(options);
     checkOptions(options);
-    if (typeof from !== 'string' || typeof data !== 'string')
-      throw invalidOption(`${command} needs --from and --data.`);
+    if (typeof from !== 'string')
+      throw invalidArgument(`${command} needs --from, the directory of a finished training run.`);
+    if (typeof data !== 'string') throw invalidArgument(`${command} needs --data, this party's rows to score.`);
     observerOf(options)({ kind: 'phase', phase: 'reading' });
     const half = await readTrainedHalf(from, role);
+    if (half.pairing.startsWith(NO_RUN_ID)) {
+      logger?.warn(
+        `${from} was trained in Fedlearner's protocol, so only its number of steps shows that the peer's half is of the same run.`,
+      );
+    }
     const idColumn = options.idColumn ?? half.idColumn;
     const reading = {
       ...options,
@@ -58,7 +64,7 @@ export class Scorer {
     };
     const source = await Source.open(data, reading, options.wildcard);
     if (source.layout === 'file' && source.first.rowCount === 0)
-      throw invalidOption(`${data} has no rows. Check --data.`);
+      throw invalidArgument(`${data} has no rows. Check --data.`);
     return new Scorer(
       options,
       half,

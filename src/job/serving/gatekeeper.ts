@@ -1,11 +1,12 @@
 import { open } from 'node:fs/promises';
 import type { FileHandle } from 'node:fs/promises';
-import { messageOf } from '../../core/errors.js';
+import { invalidArgument, messageOf } from '../../core/errors.js';
 import { writeFailure } from '../../core/files.js';
 import { Queue } from '../../core/queue.js';
-import { invalidOption } from '../options.js';
 
 const MINUTE_MS = 60_000;
+const MAX_REFUSED_IDS_LOGGED = 10;
+const MAX_LOGGED_ID_LENGTH = 256;
 
 /** The follower's say over what the leader asks: a limit on the ids in any minute, and a record of each. */
 export class Gatekeeper {
@@ -20,7 +21,7 @@ export class Gatekeeper {
   static async open(maxIdsPerMinute: number | undefined, auditLog: string | undefined): Promise<Gatekeeper> {
     if (auditLog === undefined) return new Gatekeeper(maxIdsPerMinute);
     const file = await open(auditLog, 'a', 0o600).catch((cause: unknown) => {
-      throw invalidOption(`Cannot write --audit-log ${auditLog}: ${messageOf(cause)}`);
+      throw invalidArgument(`Cannot write --audit-log ${auditLog}: ${messageOf(cause)}`);
     });
     return new Gatekeeper(maxIdsPerMinute, { path: auditLog, file });
   }
@@ -29,7 +30,11 @@ export class Gatekeeper {
   readonly permit = async (ids: string[]): Promise<boolean> => {
     const answered = this.grant(ids.length, performance.now());
     const { path = '', file } = this.audit ?? {};
-    const line = `${JSON.stringify({ time: new Date().toISOString(), answered, ids })}\n`;
+    // What the limit refuses must not fill the disk either.
+    const shown = (answered ? ids : ids.slice(0, MAX_REFUSED_IDS_LOGGED)).map((id) =>
+      id.slice(0, MAX_LOGGED_ID_LENGTH),
+    );
+    const line = `${JSON.stringify({ time: new Date().toISOString(), answered, count: ids.length, ids: shown })}\n`;
     await file?.appendFile(line).catch((cause: unknown) => Promise.reject(writeFailure(path, cause)));
     return answered;
   };

@@ -1,5 +1,6 @@
 import { createServer } from 'node:http';
 import type { IncomingMessage, Server } from 'node:http';
+import { invalidArgument } from '../../core/errors.js';
 import { tokensMatch } from '../../core/token.js';
 import { isLoopback, parseAddress } from '../../core/address.js';
 import type { Address } from '../../core/address.js';
@@ -8,7 +9,6 @@ import { parseJson } from '../../core/json.js';
 import { listenOn } from '../../core/listen.js';
 import type { Stats } from '../../core/stats.js';
 import { isFields } from '../json-exchange.js';
-import { invalidOption } from '../options.js';
 import type { RequestQueue } from './request-queue.js';
 
 const DEFAULT_PORT = '8080';
@@ -34,7 +34,7 @@ const REFUSALS = {
 export function httpAddress(http = DEFAULT_PORT, token: string | undefined): Address {
   const address = parseAddress(http, '--http', '127.0.0.1');
   if (isLoopback(address.host) || token) return address;
-  throw invalidOption(
+  throw invalidArgument(
     `--http ${http} is open to other machines, so it needs a bearer token: --http-token-file or FEDBRIDGE_HTTP_TOKEN.`,
   );
 }

@@ -1,16 +1,33 @@
 import { randomBytes } from 'node:crypto';
+import { statSync } from 'node:fs';
 import { mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { FedbridgeError } from '../../core/errors.js';
+import { FedbridgeError, invalidArgument, publicError } from '../../core/errors.js';
 import { writeAtomically, writeFailure } from '../../core/files.js';
 import type { Logger } from '../../core/logger.js';
+import { deriveSeed } from '../../core/random.js';
 import { packBundle, unpackBundle } from './bundle.js';
 import type { Bundle } from './bundle.js';
 import { RUN_FILES, readIfPresent, writeIfChanged } from './files.js';
 
+/** A run with a Fedlearner peer checkpoints alone. */
+const DIRECTORIES = { joint: 'checkpoints', alone: 'checkpoints-alone' };
+/** The most that Node reads at once. */
+const MAX_CHECKPOINT_BYTES = 2 ** 31 - 1;
 const STEP_FILE = /^step-(\d+)\.ckpt$/;
 /** The latest that both parties hold, and one to fall back on if that is damaged. */
 const JOINT_CHECKPOINTS_KEPT = 2;
+
+async function holdsSteps(dir: string): Promise<boolean> {
+  return (await readdir(dir).catch(() => [])).some((name) => STEP_FILE.test(name));
+}
+
+/** Whether the run in this directory was begun, or begun anew, after that `Date.now()`. */
+export function wasBegunSince(runDir: string, sinceMs: number): boolean {
+  const keyWrittenAtMs = (name: string): number =>
+    statSync(join(runDir, name, 'key'), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  return Object.values(DIRECTORIES).some((name) => keyWrittenAtMs(name) >= sinceMs);
+}
 
 /**
  * The `checkpoints/` directory of a run:
@@ -28,9 +45,9 @@ export class CheckpointStore<Plan, State> {
   constructor(
     private readonly runDir: string,
     private readonly logger: Logger,
-    name = 'checkpoints',
+    private readonly kind: keyof typeof DIRECTORIES = 'joint',
   ) {
-    this.dir = join(runDir, name);
+    this.dir = join(runDir, DIRECTORIES[kind]);
   }
 
   /** Call it once, while holding the directory's lock. */
@@ -43,15 +60,35 @@ export class CheckpointStore<Plan, State> {
         // One rename, so that a crash cannot leave half a run.
         await rename(this.dir, discarded);
         await rm(discarded, { recursive: true });
+        await rm(this.otherDir, { recursive: true, force: true });
         for (const name of Object.values(RUN_FILES)) await rm(join(this.runDir, name), { force: true });
         await mkdir(this.dir, { mode: 0o700 });
       }
     } catch (cause) {
       throw writeFailure(this.dir, cause);
     }
-    this.key = (await readIfPresent(join(this.dir, 'key')))?.toString().slice(0, 64) || randomBytes(16).toString('hex');
+    this.key ||= (await this.storedKey()) || randomBytes(16).toString('hex');
     await writeIfChanged(join(this.dir, 'key'), this.key);
     await this.findSteps();
+  }
+
+  /**
+   * Acts as if the directory were empty, until `open(true)` makes it so. False if nothing in it is worth the wait.
+   * The key is a new one, and yet the same should this process be started again.
+   */
+  async pretendEmpty(): Promise<boolean> {
+    const holdsRun = (await holdsSteps(this.dir)) || (await holdsSteps(this.otherDir));
+    if (holdsRun) this.key = deriveSeed('fresh', await this.storedKey()).toString('hex', 0, 16);
+    return holdsRun;
+  }
+
+  /** A run of the other kind would have its model overwritten by this one. */
+  async checkHoldsNoOtherKind(): Promise<void> {
+    if (!(await holdsSteps(this.otherDir))) return;
+    const protocol = this.kind === 'joint' ? "Fedlearner's" : "fedbridge's own";
+    throw invalidArgument(
+      `${this.runDir} holds a run that was trained in ${protocol} protocol. Choose another --out, or train with --fresh.`,
+    );
   }
 
   async readPlan(): Promise<Bundle<Plan> | undefined> {
@@ -84,13 +121,20 @@ export class CheckpointStore<Plan, State> {
   }
 
   async write(step: number, state: Bundle<State>): Promise<void> {
-    await writeAtomically(this.pathOf(step), packBundle(state));
+    const pieces = packBundle(state);
+    if (pieces.reduce((sum, { length }) => sum + length, 0) > MAX_CHECKPOINT_BYTES) {
+      throw publicError(
+        'LIMIT_EXCEEDED',
+        'A checkpoint would be over its limit of 2 GiB. Use a smaller model, --optimizer sgd, or --epochs.',
+      );
+    }
+    await writeAtomically(this.pathOf(step), pieces);
     if (!this.steps.includes(step)) this.steps.push(step);
   }
 
   /** Drops what the run has gone back behind. */
   async dropAfter(step: number): Promise<void> {
-    if ((await this.finishedStep()) > step) await rm(join(this.dir, 'finished'));
+    if ((await this.finishedStep()) > step) await this.markUnfinished();
     await this.drop(this.steps.filter((held) => held > step));
   }
 
@@ -107,6 +151,10 @@ export class CheckpointStore<Plan, State> {
     return writeIfChanged(join(this.dir, 'finished'), `${step}\n`);
   }
 
+  markUnfinished(): Promise<void> {
+    return rm(join(this.dir, 'finished'), { force: true });
+  }
+
   /** Also notices a checkpoint that was damaged while this process was running. */
   async findSteps(): Promise<void> {
     const found: number[] = [];
@@ -120,6 +168,14 @@ export class CheckpointStore<Plan, State> {
       }
     }
     this.steps = found.sort((a, b) => a - b);
+  }
+
+  private async storedKey(): Promise<string> {
+    return (await readIfPresent(join(this.dir, 'key')))?.toString().slice(0, 64) ?? '';
+  }
+
+  private get otherDir(): string {
+    return join(this.runDir, DIRECTORIES[this.kind === 'joint' ? 'alone' : 'joint']);
   }
 
   private async readIfWhole(step: number): Promise<Bundle<State> | undefined> {

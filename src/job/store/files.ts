@@ -16,7 +16,7 @@ export async function readIfPresent(path: string): Promise<Buffer | undefined> {
   try {
     return await readFile(path);
   } catch (cause) {
-    if (systemCodeOf(cause) === 'ENOENT') return undefined;
+    if (['ENOENT', 'ENOTDIR'].includes(systemCodeOf(cause) ?? '')) return undefined;
     throw new FedbridgeError('STORAGE_FAILED', `Cannot read ${path}: ${messageOf(cause)}`, { cause });
   }
 }

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { FedbridgeError } from '../../core/errors.js';
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { checkFormatVersion, writeFailure } from '../../core/files.js';
 import { parseJson } from '../../core/json.js';
 import type { Role } from '../../core/role.js';
@@ -14,7 +14,6 @@ import type { Target } from '../../data/target.js';
 import { parseCut } from '../cut.js';
 import { isFields } from '../json-exchange.js';
 import type { Fields } from '../json-exchange.js';
-import { invalidOption } from '../options.js';
 import type { Summary } from '../summary.js';
 import { RUN_FILES, readIfPresent, toJsonText, writeIfChanged } from './files.js';
 
@@ -32,6 +31,9 @@ export interface TrainedHalf extends Wiring {
   /** The same in the two halves of one run, and in no other. */
   pairing: string;
 }
+
+/** A run with a Fedlearner peer had no handshake in which to agree on one. */
+export const NO_RUN_ID = 'none';
 
 const sha256 = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
 
@@ -59,7 +61,7 @@ export async function writeTrainedHalf(
 async function readRunFile(dir: string, name: string): Promise<Buffer> {
   const bytes = await readIfPresent(join(dir, name));
   if (bytes) return bytes;
-  throw invalidOption(`${dir} has no ${name}. Give --from the directory of a finished training run.`);
+  throw invalidArgument(`${dir} has no ${name}. Give --from the directory of a finished training run.`);
 }
 
 async function readRunJson(dir: string, name: string): Promise<Fields> {
@@ -76,7 +78,8 @@ function damaged(path: string): FedbridgeError {
 
 export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedHalf> {
   const summary = await readRunJson(dir, RUN_FILES.summary);
-  if (summary.role !== role) throw invalidOption(`${dir} is not the ${role}'s run directory. Check --from and --role.`);
+  if (summary.role !== role)
+    throw invalidArgument(`${dir} is not the ${role}'s run directory. Check --from and --role.`);
   const modelPath = join(dir, RUN_FILES.model);
   if (sha256(await readRunFile(dir, RUN_FILES.model)) !== summary.modelSha256) {
     throw new FedbridgeError(
@@ -95,7 +98,7 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
   }
   return {
     modelPath,
-    pairing: `${textOf(summary.runId) ?? 'none'} at step ${Number(summary.steps)}`,
+    pairing: `${textOf(summary.runId) ?? NO_RUN_ID} at step ${Number(summary.steps)}`,
     preprocess: parsePreprocess(stored, path),
     cut,
     idColumn: textOf(stored.idColumn),

@@ -49,11 +49,9 @@ function summarize(run: FinishedRun): Summary {
   const { options, protocol, plan, progress, baseline } = run;
   const { compute, wait, peerCompute, total } = progress.ms;
   const kept = keptOutcome(progress);
-  // Fedlearner does not say how long it worked, so there the network is given a round trip for each step.
+  // Where the peer has not said how long it worked, the network is given a round trip for each step.
   const network =
-    protocol === 'fedbridge'
-      ? Math.max(0, wait - peerCompute)
-      : Math.min(wait, progress.step * progress.link.roundTripMs);
+    peerCompute > 0 ? Math.max(0, wait - peerCompute) : Math.min(wait, progress.step * progress.link.roundTripMs);
   const seconds = (ms: number): number => Number((ms / 1000).toFixed(6));
   return {
     formatVersion: FORMAT_VERSION,

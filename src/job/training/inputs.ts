@@ -1,7 +1,9 @@
 // A party's own data and model, read and checked before it waits for anyone.
 import { packagePath } from '../../core/package-path.js';
+import { deriveSeed } from '../../core/random.js';
+import { bytesOf } from '../../core/tensor.js';
 import type { TensorSpec } from '../../core/tensor.js';
-import { FedbridgeError } from '../../core/errors.js';
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { formatCount, quoted } from '../../core/text.js';
 import { columnsOfInputs } from '../../data/input-columns.js';
 import { PreprocessFitter } from '../../data/preprocess.js';
@@ -14,7 +16,7 @@ import { CUT_WIDTH } from '../../model/network.js';
 import { TrainableModel } from '../../model/trainable-model.js';
 import { idsOf } from '../align.js';
 import { checkOwnCut } from '../cut.js';
-import { invalidOption, loggerOf, runDirectoryOf } from '../options.js';
+import { loggerOf, runDirectoryOf } from '../options.js';
 import type { TrainOptions } from '../options.js';
 import { Source } from '../source.js';
 import { isModelOf } from '../store/files.js';
@@ -35,7 +37,9 @@ export async function readInputs(options: TrainOptions): Promise<Inputs> {
   const logger = loggerOf(options);
   for (const dir of [runDirectoryOf(options), options.exportPath]) {
     if (model === undefined || dir === undefined || !(await isModelOf(dir, model))) continue;
-    throw invalidOption(`The run would overwrite --model ${model}. Copy it elsewhere, or write to another directory.`);
+    throw invalidArgument(
+      `The run would overwrite --model ${model}. Copy it elsewhere, or write to another directory.`,
+    );
   }
   if (data === undefined) logger.info('No --data was given, so this party trains on the bundled example.');
   const source = await Source.open(
@@ -105,31 +109,35 @@ export function preprocessFitter(
 export async function fitLabels({ options, source }: Inputs, blockIds = source.blockIds): Promise<TargetFitter> {
   const { loss = 'auto', positiveLabel, preprocess } = options;
   const fitter = new TargetFitter({ loss, positiveLabel, scale: preprocess !== 'none' });
+  const idHashes: BigUint64Array[] = [];
   for (const id of blockIds) {
     const table = await source.read(id);
-    if (options.labelEpsilon !== undefined) checkIdsForFlips(table);
+    if (options.labelEpsilon !== undefined)
+      idHashes.push(BigUint64Array.from(idsOf(table), (text) => deriveSeed(text).readBigUInt64LE()));
     fitter.add(table);
   }
+  checkIdsForFlips(idHashes, source.path);
   return fitter;
 }
 
 /** Rows with one id would flip together, which would show the follower whether their labels are equal. */
-function checkIdsForFlips(table: Table): void {
-  if (new Set(idsOf(table)).size === table.rowCount) return;
-  throw invalidOption(
-    `--label-epsilon flips each label by its id, and ${table.path} repeats an id. Give each row an id of its own.`,
+function checkIdsForFlips(hashes: BigUint64Array[], path: string): void {
+  const all = new BigUint64Array(new Uint8Array(Buffer.concat(hashes.map(bytesOf))).buffer).sort();
+  if (all.every((hash, at) => hash !== all[at - 1])) return;
+  throw invalidArgument(
+    `--label-epsilon flips each label by its id, and ${path} repeats an id. Give each row an id of its own.`,
   );
 }
 
 /** Refuses the flags that do not suit the task, and says what the task is. */
 export function announceTask({ loss, classes = [] }: Target, options: TrainOptions): void {
   if (options.labelEpsilon !== undefined && loss === 'mse') {
-    throw invalidOption(
+    throw invalidArgument(
       '--label-epsilon flips classes, and these labels are amounts. Use --label-noise for regression.',
     );
   }
   if (options.positiveWeight !== undefined && loss !== 'bce') {
-    throw invalidOption(`--positive-weight is for the loss bce, and these labels call for ${loss}.`);
+    throw invalidArgument(`--positive-weight is for the loss bce, and these labels call for ${loss}.`);
   }
   const tasks = {
     bce: `two classes, of which ${quoted(classes[1] ?? '')} is the positive one`,

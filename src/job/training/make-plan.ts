@@ -36,7 +36,8 @@ export async function makePlan(
   const blocks: BlockPlan[] = [];
   const allUses: Uint8Array[] = [];
   const rows = { own: 0, shared: 0, train: 0, valid: 0, unlabelled: 0 };
-  let sample: { table: Table; shared: Int32Array } | undefined;
+  // Its features seed the weights, so it must not be an empty block.
+  let largest: { table: Table; shared: Int32Array } | undefined;
 
   observerOf(options)({ kind: 'phase', phase: 'matching' });
   for await (const id of sharedBlocks(exchange, inputs)) {
@@ -57,16 +58,16 @@ export async function makePlan(
     rows.shared += shared.length;
     rows.train += trainRows.length;
     rows.valid += validCount;
-    sample ??= { table, shared };
+    if (shared.length > (largest?.shared.length ?? -1)) largest = { table, shared };
   }
-  if (!sample)
+  if (!largest)
     throw publicError('MISMATCH', 'The follower has none of the blocks that the leader named. Check --data on both.');
   rows.unlabelled = rows.shared - rows.train - rows.valid;
   checkEnoughRows(rows, schedule);
-  reportRows(inputs, rows, sample.table);
+  reportRows(inputs, rows, largest.table);
 
   const preprocess = fitter.finish();
-  const { table, shared } = sample;
+  const { table, shared } = largest;
   const privateSeed = deriveSeed(schedule.seed, options.role, encodeRows(preprocess, table, shared).digest()).toString(
     'hex',
   );

@@ -1,11 +1,11 @@
-import { publicError } from '../../core/errors.js';
+import { invalidArgument, publicError } from '../../core/errors.js';
 import type { Role } from '../../core/role.js';
 import type { Target } from '../../data/target.js';
 import { defaultRate } from '../../model/optimizer.js';
 import { disagreement } from '../handshake.js';
 import { isFields, malformed } from '../json-exchange.js';
 import { faultIn } from '../option-rules.js';
-import { flagOf, invalidOption } from '../options.js';
+import { flagOf } from '../options.js';
 import type { ScheduleOptions, TrainOptions } from '../options.js';
 
 type Optional = 'epochs' | 'checkpointEvery';
@@ -52,13 +52,13 @@ export function withDefaults(given: object): Schedule {
 
 export function leaderSchedule(options: TrainOptions, layout: 'file' | 'blocks', loss: Target['loss']): Schedule {
   if (layout === 'blocks' && options.align === 'psi') {
-    throw invalidOption('A directory of blocks must be joined already, so --align psi needs --data to be one file.');
+    throw invalidArgument('A directory of blocks must be joined already, so --align psi needs --data to be one file.');
   }
   if (options.validColumn !== undefined && options.validFraction !== undefined) {
-    throw invalidOption('Give --valid-column or --valid-fraction, not both.');
+    throw invalidArgument('Give --valid-column or --valid-fraction, not both.');
   }
   if (options.validFraction === 0 && options.epochs === undefined) {
-    throw invalidOption('With --valid-fraction 0 nothing tells training when to stop. Give --epochs.');
+    throw invalidArgument('With --valid-fraction 0 nothing tells training when to stop. Give --epochs.');
   }
   return { ...withDefaults(options), loss, ...(layout === 'blocks' && { align: 'ordered' }) };
 }

@@ -23,6 +23,8 @@ export class StoredRun {
   plan?: Plan;
   /** Of the latest checkpoint. */
   latest?: Progress;
+  /** `--fresh` deletes the old run only once the parties have agreed on a new one. */
+  private isToBeCleared = false;
   private readonly fingerprints = new Map<string, Promise<PlanValue['fingerprint']>>();
 
   private constructor(
@@ -36,8 +38,10 @@ export class StoredRun {
     const { options } = inputs;
     const secret = needsSecret(options) ? await loadSecret(options.secretFile, dir) : undefined;
     const store: RunStore = new CheckpointStore(dir, loggerOf(options));
-    await store.open(options.fresh ?? false);
     const run = new StoredRun(dir, store, inputs, secret);
+    run.isToBeCleared = Boolean(options.fresh) && (await store.pretendEmpty());
+    if (run.isToBeCleared) return run;
+    await store.open(options.fresh ?? false);
     run.plan = await store.readPlan();
     await run.refresh();
     return run;
@@ -49,6 +53,7 @@ export class StoredRun {
 
   /** A survivor must not offer a checkpoint that has been damaged since it was written. */
   async recheck(): Promise<void> {
+    if (this.isToBeCleared) return;
     await this.store.findSteps();
     await this.refresh();
   }
@@ -92,17 +97,27 @@ export class StoredRun {
     throw publicError(
       'MISMATCH',
       `The ${holder} has checkpoints of a run that the ${otherRole(holder)}'s directory does not hold: it is another one, or was lost. ` +
-        `Give the ${otherRole(holder)} its original --out, or ${START_OVER}.`,
+        `Give the ${otherRole(holder)} its original --out, without --fresh; or ${START_OVER}.`,
     );
   }
 
   async begin(plan: Plan): Promise<void> {
+    if (this.isToBeCleared) await this.store.open(true);
+    this.isToBeCleared = false;
+    await this.store.checkHoldsNoOtherKind();
     await this.store.writePlan(plan);
     this.plan = plan;
   }
 
   async goBackTo(step: number): Promise<Checkpoint> {
     const checkpoint = step === 0 ? { value: startingProgress(), tensors: {} } : await this.store.read(step);
+    const lost = this.store.steps.filter((held) => held > step);
+    // One too many is what a kill between the two parties' writes leaves.
+    if (lost.length > 1) {
+      loggerOf(this.inputs.options).warn(
+        `The peer lacks the checkpoints of steps ${lost.join(', ')}, so the run goes back to step ${step}.`,
+      );
+    }
     await this.store.dropAfter(step);
     return checkpoint;
   }

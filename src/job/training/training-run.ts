@@ -10,11 +10,10 @@ import type { TargetFitter } from '../../data/target.js';
 import { Cut, checkCutFits, parseCut } from '../cut.js';
 import { shakeHands } from '../handshake.js';
 import { malformed, swapJson } from '../json-exchange.js';
-import { loggerOf, observerOf } from '../options.js';
+import { loggerOf, mostWorkers, observerOf } from '../options.js';
 import { RUN_FILES } from '../store/files.js';
 import { MetricsLog } from '../store/metrics-log.js';
 import type { Summary } from '../summary.js';
-import { mostWorkers } from '../workers/cluster-settings.js';
 import { leadTeam } from '../workers/lead-team.js';
 import { muster } from '../workers/muster.js';
 import { CheckpointPact } from './checkpoint-pact.js';
@@ -39,6 +38,9 @@ import { StoredRun } from './stored-run.js';
 /** One party's run with a fedbridge peer, across however many links it takes. */
 export class TrainingRun {
   private learner?: Learner;
+  private exported?: Summary;
+  /** The leader may ask for more than any checkpoint shows yet. */
+  private agreedEpochs?: number;
   private hasLinked = false;
   private hasGrouped = false;
   private sinceMs = performance.now();
@@ -74,7 +76,7 @@ export class TrainingRun {
   /** Whether this party holds the final checkpoint, as far as it can tell alone. */
   get holdsFinal(): boolean {
     const { latest } = this.stored;
-    return latest !== undefined && isFinished(latest, this.wanted.epochs ?? latest.epochs);
+    return latest !== undefined && isFinished(latest, this.agreedEpochs ?? this.wanted.epochs ?? latest.epochs);
   }
 
   /** Whether the peer has said that it holds the final checkpoint too. */
@@ -101,12 +103,14 @@ export class TrainingRun {
 
   async export(): Promise<Summary> {
     const { dir, store, plan, latest } = this.stored;
-    return exportRun(
+    const step = latest?.step ?? 0;
+    if (this.exported?.steps === step) return this.exported;
+    return (this.exported = await exportRun(
       dir,
       await this.learnerFor(plan as Plan),
-      await store.read(latest?.step ?? 0),
+      await store.read(step),
       this.inputs.options,
-    );
+    ));
   }
 
   async close(): Promise<void> {
@@ -153,6 +157,9 @@ export class TrainingRun {
     const learner = await this.learnerFor(stored.plan as Plan);
     const progress = from.value;
     progress.epochs = schedule.epochs;
+    this.agreedEpochs = schedule.epochs;
+    this.exported = undefined;
+    await stored.store.markUnfinished();
     if (progress.step > 0) {
       progress.link.resumes++;
       logger.info(`Resuming from step ${formatCount(progress.step)}, the latest that both parties hold.`);
@@ -188,7 +195,13 @@ export class TrainingRun {
       stop.isInterrupted ? stop.reason : new FedbridgeError('PEER_LOST', 'The workers have changed.');
     const pact = new CheckpointPact(
       bridge,
-      { role: options.role, every: checkpointEvery, wantsToStop, waitingRanks: () => lobby?.waiting ?? [] },
+      {
+        role: options.role,
+        every: checkpointEvery,
+        hidesTimes: options.labelEpsilon !== undefined,
+        wantsToStop,
+        waitingRanks: () => lobby?.waiting ?? [],
+      },
       progress.step,
     );
     const metricsPath = join(stored.dir, RUN_FILES.metrics);

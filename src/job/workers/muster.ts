@@ -57,7 +57,7 @@ export async function muster(
       .filter(Boolean)
       .join(', and ');
     if (own.givesUp || peer.givesUp === true) {
-      const message = `Waited ${formatDuration(waitedMs)} for workers: ${missing}. Start them, lower --min-workers, or raise --start-timeout.`;
+      const message = `Waited ${formatDuration(waitedMs)} for workers: ${missing}. Start them (fedbridge launch does, on one machine), lower --min-workers, or raise --start-timeout.`;
       throw new FedbridgeError('START_TIMEOUT', message, { publicReason: message });
     }
     if (waitedMs > REMINDER_MS && !isReminded) logger.info(`Waiting for workers: ${missing}.`);

@@ -26,7 +26,7 @@ function load(): Runtime {
     ort.env.wasm.numThreads = 1; // Its own threads would keep the process alive.
     const warning =
       `The native ONNX Runtime did not load (${messageOf(caught).split('\n')[0]}), so the slower WebAssembly one is used. ` +
-      'To install it, run: ONNXRUNTIME_NODE_INSTALL=skip npm install onnxruntime-node';
+      'To get it, run ONNXRUNTIME_NODE_INSTALL=skip npm install onnxruntime-node in the project; after npm install -g, install fedbridge again with that variable.';
     return { name: 'web', ort, warning };
   }
 }

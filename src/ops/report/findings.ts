@@ -3,8 +3,9 @@ import { formatDuration } from '../../core/text.js';
 import type { LeakScores, Scores, Summary } from '../../job/summary.js';
 
 const HIGH_LEAK_AUC = 0.8;
-/** The link is blamed from this share on, even when it is not the largest, because pipelining hides nearly all of it. */
+/** A far link is blamed from this share on, even when it is not the largest, because pipelining hides nearly all of it. */
 const SLOW_LINK_SHARE = 1 / 3;
+const FAR_MS_PER_STEP = 5;
 
 export type ScoreName = keyof Scores;
 
@@ -60,7 +61,9 @@ export function timeSplit({ seconds }: Summary): Record<'compute' | 'peer' | 'ne
 export function speedAdvice(summary: Summary): string | undefined {
   const { compute, peer, network } = timeSplit(summary);
   if (compute.seconds + peer.seconds + network.seconds === 0) return undefined;
-  if (network.share >= SLOW_LINK_SHARE) return `The link is the bottleneck: try ${linkFlags(summary)} on the leader.`;
+  const isFar = (1000 * network.seconds) / summary.steps >= FAR_MS_PER_STEP;
+  if (network.share >= Math.max(compute.share, peer.share) || (isFar && network.share >= SLOW_LINK_SHARE))
+    return `The link is the bottleneck: try ${linkFlags(summary)} on the leader.`;
   return compute.share >= peer.share
     ? 'Computing here takes the most time: with a large model and idle cores, try more --threads.'
     : "The peer's computing takes the most time: with a large model and idle cores, it could try more --threads.";
