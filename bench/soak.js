@@ -35,7 +35,7 @@ const PHASES = {
       { at: 'sending (psi|uses)', nth: 1 + below(4), afterMs: below(20) },
       { at: 'saving plan', nth: 1 + below(2) },
     ][below(2)],
-  step: (below) => ({ at: 'sending fedbridge/checkpoint', nth: 1 + below(20), afterMs: below(3) }),
+  step: (below) => ({ at: 'sending _ckpt', nth: 1 + below(20), afterMs: below(3) }),
   checkpoint: (below) => ({ at: 'saving step', nth: 1 + below(6), afterMs: 50 * below(2), stalls: true }),
   validation: (below) => ({ at: 'sending verdict', nth: 1 + below(2) }),
   'last word': (below) => ({ at: 'sending finished|saving finished', nth: 1 + below(4) }),

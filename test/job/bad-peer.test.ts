@@ -20,7 +20,7 @@ const floats = (shape, value = 0) => ({
   data: new Float32Array(shape[0] * shape[1]).fill(value),
 });
 const signal = (...values) => ({
-  'fedbridge/checkpoint': { dtype: 'float64', shape: [values.length], data: Float64Array.from(values) },
+  _ckpt: { dtype: 'float64', shape: [values.length], data: Float64Array.from(values) },
 });
 
 async function iterate(bridge, tensors) {

@@ -48,12 +48,12 @@ describe('the bytes between the parties hold no id, cell, label or column name',
 });
 
 describe('under label privacy', () => {
-  /** Leaves out the blinded ids and the run's id, which are random, and the timings that ride with each step. */
+  /** Leaves out the blinded ids and the run's id, which are random. */
   async function sentWhile(work) {
     const sent = new Map();
     const { send } = Bridge.prototype;
     const spy = vi.spyOn(Bridge.prototype, 'send').mockImplementation(function (name, tensor) {
-      const data = name === 'fedbridge/checkpoint' ? tensor.data.slice(0, 2) : tensor.data;
+      const { data } = tensor;
       const bytes = Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString('latin1');
       if (!sent.has(this)) sent.set(this, []);
       sent.get(this).push([name, /^ids_(blinded|proof)$/.test(name) ? '' : bytes.replace(/"newRunId":"\w+"/, '')]);

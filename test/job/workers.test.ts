@@ -3,7 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { Random } from '../../src/core/random.js';
 import { generateKeyPair } from '../../src/ops/keygen.js';
-import { ROLES, commandPair, expectFailure, metricsOf, readJson, run, until } from '../support/cli.js';
+import { ROLES, commandPair, expectFailure, metricsOf, readJson, run, start, until } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
 import { faultProxy } from '../support/proxy.js';
 import { fixture, scratch } from '../support/scratch.js';
@@ -165,6 +165,19 @@ test('workers that die, leave, return and join leave the losses as they were', a
 
   expect((await leaver.exited).code).toBe(143);
   expectLosses(team.out.leader, lossesOf(alone.leader), 1e-3);
+});
+
+test('under launch, a worker that is stopped has a checkpoint taken first, and comes back', async () => {
+  const { leader, follower } = joinedData([400]);
+  const out = scratch();
+  const endless = { align: 'ordered', epochs: 1e6, checkpointEvery: 1e9, logFormat: 'json', logLevel: 'debug' };
+  const { flags } = await commandPair({ ports: 2, ...endless, leader: { ...leader, out }, follower });
+  const [launcher] = ROLES.map((role) => start(['launch', { workers: 2 }, '--', 'train', flags[role]]));
+  await launcher.says(/Epoch 1\b/);
+  process.kill(JSON.parse(/.*"Rank 1: .*/.exec(launcher.stderr)[0]).pid, 'SIGTERM');
+  await launcher.says(/Resuming from step [1-9][^]*Training with 2 workers/);
+  launcher.kill('SIGTERM');
+  expect((await launcher.exited).code).toBe(143);
 });
 
 test('missing ranks are named on both sides', async () => {
