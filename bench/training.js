@@ -25,8 +25,8 @@ const span = (warmUpEpochs, epochs) => (isQuick ? { warmUpEpochs: 2, epochs: 10 
 
 /** PyTorch has no compiler to warm up and no checkpoints to average over, so a shorter span serves it. */
 const WORKLOADS = {
-  tabular: { stepsPerEpoch: 100, rounds: 5, ours: span(10, 50), theirs: span(5, 20), speedUp: 1.5 },
-  'split MNIST': { stepsPerEpoch: 40, rounds: 3, ours: span(5, 20), theirs: span(5, 20), speedUp: 1.1 },
+  tabular: { stepsPerEpoch: 100, rounds: 3, ours: span(50, 100), theirs: span(5, 20), speedUp: 1.5 },
+  'split MNIST': { stepsPerEpoch: 40, rounds: 3, ours: span(20, 50), theirs: span(5, 20), speedUp: 1.1 },
 };
 
 function writeWorkload(name) {

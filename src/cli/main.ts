@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { setFlagsFromString } from 'node:v8';
 import { CommanderError } from 'commander';
 import type { Command } from 'commander';
 import { toFedbridgeError } from '../core/errors.js';
@@ -23,6 +24,9 @@ async function main(): Promise<number> {
   return run(command);
 }
 
+// A step's tensors live outside V8's heap but count towards its limit. With a heap as small as ours, V8 would then
+// collect all of it every few steps. This is the largest growth that V8 would choose by itself.
+setFlagsFromString('--heap-growing-percent=300');
 exitWithSupervisor();
 process.on('uncaughtException', (caught) => process.exit(report(caught)));
 // Whoever read our output has left, as `head` does. That is no reason to lose a run.
