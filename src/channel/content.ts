@@ -5,17 +5,6 @@ import { quoted } from '../core/text.js';
 import type { Head } from './frame.js';
 import { STRING_PREFIX_BYTES, contentBytes, violation } from './message.js';
 
-const SMALLEST_VIEW_BYTES = 2 ** 14;
-
-export function isWorthAligning(bytes: Uint8Array): boolean {
-  return bytes.length >= SMALLEST_VIEW_BYTES;
-}
-
-/** A view keeps its whole frame alive, so only bytes that fill most of their frame are spared a copy. */
-export function isWorthViewing(bytes: Uint8Array): boolean {
-  return isWorthAligning(bytes) && bytes.length * 1.25 >= bytes.buffer.byteLength;
-}
-
 export function packContent(tensor: Tensor): Uint8Array {
   if (!Array.isArray(tensor.data)) return bytesOf(tensor.data);
   const bytes = Buffer.allocUnsafe(contentBytes(tensor));

@@ -1,4 +1,4 @@
-import { checkSize, isWorthViewing, unpackContent } from './content.js';
+import { checkSize, unpackContent } from './content.js';
 import type { Head, Part } from './frame.js';
 import type { LinkBasics, Tally } from './link.js';
 import { creditCost, memoryBytes, tensorTooLarge, violation } from './message.js';
@@ -43,6 +43,7 @@ export class Inbox {
     this.released += cost;
   }
 
+  /** Copies their contents, which the caller may then overwrite. */
   handleParts(firstSeq: number, parts: Part[]): Message[] {
     if (parts.length > 0 && firstSeq > this.received) throw violation(`part ${this.received} was skipped`);
     const messages: Message[] = [];
@@ -72,10 +73,8 @@ export class Inbox {
     if (this.admitted - this.released >= maxBufferedBytes) throw violation('a tensor was sent without credit');
     this.admitted += creditCost(bytes, head.name, head.typeUrl);
 
-    const { content, size } = head;
-    if (content.length === size && isWorthViewing(content)) return this.finish(head, content);
-    this.unfinished = { head, bytes: new Uint8Array(Buffer.allocUnsafeSlow(size).buffer), filled: 0 };
-    return this.append(content);
+    this.unfinished = { head, bytes: new Uint8Array(Buffer.allocUnsafeSlow(head.size).buffer), filled: 0 };
+    return this.append(head.content);
   }
 
   private append(content: Uint8Array): Message | undefined {

@@ -10,6 +10,7 @@ export interface EncodedInput {
 
 /** From this width on, a block copy of a row beats a loop over it. */
 const BLOCK_COPY_WORDS = 48;
+const CACHE_LINE_WORDS = 16;
 const MAX_HASHED_BYTES = 2 ** 30;
 
 /** Rows in the form that a model takes. */
@@ -52,11 +53,20 @@ export class Features {
 
 function copyRows(words: Int32Array, rowWords: number, indices: Int32Array): Int32Array {
   const batch = new Int32Array(indices.length * rowWords);
+  if (rowWords >= BLOCK_COPY_WORDS) {
+    indices.forEach((row, at) => batch.set(words.subarray(row * rowWords, (row + 1) * rowWords), at * rowWords));
+  } else {
+    // Touching every cache line in a short loop first lets the processor wait for many misses at once.
+    copyWords(words, rowWords, indices, batch, CACHE_LINE_WORDS);
+    copyWords(words, rowWords, indices, batch, 1);
+  }
+  return batch;
+}
+
+function copyWords(words: Int32Array, rowWords: number, indices: Int32Array, batch: Int32Array, stride: number): void {
   for (let i = 0; i < indices.length; i++) {
     const from = indices[i] * rowWords;
     const to = i * rowWords;
-    if (rowWords >= BLOCK_COPY_WORDS) batch.set(words.subarray(from, from + rowWords), to);
-    else for (let k = 0; k < rowWords; k++) batch[to + k] = words[from + k];
+    for (let k = 0; k < rowWords; k += stride) batch[to + k] = words[from + k];
   }
-  return batch;
 }

@@ -62,7 +62,7 @@ function wireName({ name }: TensorSpec, direction: Direction): string {
 
 export async function allOf<Value>(promises: Record<string, Promise<Value>>): Promise<Record<string, Value>> {
   const values: [string, Value][] = [];
-  for (const [name, promise] of Object.entries(promises)) values.push([name, await promise]);
+  for (const name of Object.keys(promises)) values.push([name, await promises[name]]);
   return Object.fromEntries(values);
 }
 

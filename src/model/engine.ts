@@ -70,20 +70,21 @@ export class Engine {
     return this.run(this.inference, inputs, weights, await this.forwardMs(inputs, weights));
   }
 
-  async planFor(inputs: Values, weights: Values): Promise<Plan> {
+  planFor(inputs: Values, weights: Values): Plan | Promise<Plan> {
     const key = shapesKey(this.blueprint.inputs, inputs);
-    let plan = this.plans.get(key);
-    if (!plan) {
-      plan = makePlan(this.blueprint, await this.trace(inputs, weights, await this.forwardMs(inputs, weights)));
-      this.plans.set(key, plan);
-    }
-    return plan;
+    return this.plans.get(key) ?? this.addPlan(key, inputs, weights);
   }
 
   /** Adds the stage's results to `values`. */
-  async runStage({ program, estimatedMs }: Stage, values: Values, weights: Values): Promise<void> {
-    if (!program) return;
-    for (const [name, value] of await this.run(program, values, weights, estimatedMs)) values.set(name, value);
+  runStage({ program, estimatedMs }: Stage, values: Values, weights: Values): Promise<void> | undefined {
+    const keep = (made: Values): void => made.forEach((value, name) => values.set(name, value));
+    return program && this.run(program, values, weights, estimatedMs).then(keep);
+  }
+
+  private async addPlan(key: string, inputs: Values, weights: Values): Promise<Plan> {
+    const plan = makePlan(this.blueprint, await this.trace(inputs, weights, await this.forwardMs(inputs, weights)));
+    this.plans.set(key, plan);
+    return plan;
   }
 
   private async forwardMs(inputs: Values, weights: Values): Promise<number> {
@@ -122,16 +123,14 @@ export class Engine {
     return trace;
   }
 
-  private async run(program: Program, values: Values, weights: Values, estimatedMs: number): Promise<Values> {
+  private run(program: Program, values: Values, weights: Values, estimatedMs: number): Promise<Values> {
     const feeds = program.inputs.map((name) => {
       const value = weights.get(name) ?? values.get(name);
       if (!value) throw new FedbridgeError('INTERNAL', `The value ${quoted(name)} was not computed.`);
       return value;
     });
-    try {
-      return await this.runner.run(program, feeds, estimatedMs);
-    } catch (caught) {
+    return this.runner.run(program, feeds, estimatedMs).catch((caught: unknown) => {
       throw caught instanceof FedbridgeError ? caught : explainFailure(this.blueprint, caught, values);
-    }
+    });
   }
 }

@@ -46,7 +46,8 @@ const bce: LossRule = (logits, targets, gradient, { positiveWeight, flipProbabil
   let sum = 0;
   for (let row = 0; row < targets.length; row++) {
     const logit = logits[row];
-    const [positive, negative] = [positiveWeight * targets[row], 1 - targets[row]];
+    const positive = positiveWeight * targets[row];
+    const negative = 1 - targets[row];
     const p = sigmoid(logit);
     if (flipProbability === 0) {
       const tail = Math.log1p(Math.exp(-Math.abs(logit)));
@@ -68,7 +69,8 @@ const ce: LossRule = (logits, targets, gradient, { flipProbability }) => {
   const p = new Float64Array(classes);
   let sum = 0;
   for (let row = 0; row < targets.length; row++) {
-    const [start, label] = [row * classes, targets[row]];
+    const start = row * classes;
+    const label = targets[row];
     if (!Number.isInteger(label) || label < 0 || label >= classes) {
       throw invalidArgument(
         `A label is not one of the model's ${classes} classes. Give the model one logit for each class.`,

@@ -9,7 +9,7 @@ import type { Trace } from './trace.js';
 import { inTrainingMode, type DropoutMask, type StatisticUpdate } from './training-mode.js';
 import { estimateMs, weightsMs } from './work.js';
 
-/** Below this much work, another run and the tensors handed to it cost more than overlapping with the peer gains. */
+/** Below this much work, an early run and the tensors that it hands on cost more than overlapping with the peer gains. */
 const WORTH_A_RUN_MS = 0.25;
 
 const BACKWARD_DIALECT: Dialect = { irVersion: 10, opsets: [{ version: BACKWARD_OPSET }] };
@@ -24,10 +24,12 @@ export interface Plan extends Derivative {
   /** The part of the forward pass that needs nothing from the peer. */
   early: Stage;
   forward: Stage;
-  /** The gradients of the inputs; for a small model, of the weights too. */
+  /** The gradients of the peer's inputs; in a model that has none, of the weights. */
   backward: Stage;
   /** The remaining gradients. */
   late: Stage;
+  /** What the stages put out that the model's caller never sees. */
+  scratch: string[];
   masks: DropoutMask[];
   statistics: StatisticUpdate[];
 }
@@ -71,7 +73,7 @@ export function makePlan(blueprint: Blueprint, trace: Trace): Plan {
   const earlyMs = estimateMs(nodesNeededFor(nodes, earlyTargets), trace);
   const hasEarlyStage = earlyMs >= WORTH_A_RUN_MS;
   const weightTargets = [...gradientsOf(parameters), ...derivative.lookups.map(({ gradient }) => gradient)];
-  const hasLateStage = gradientInputs.length > 0 && forwardMs >= WORTH_A_RUN_MS;
+  const hasLateStage = gradientInputs.length > 0;
   const backwardMs = 2 * (forwardMs + weightsMs(blueprint));
 
   const context = contextOf(blueprint);
@@ -96,6 +98,7 @@ export function makePlan(blueprint: Blueprint, trace: Trace): Plan {
     forward: { program: programs[1], estimatedMs: forwardMs },
     backward: { program: programs[2], estimatedMs: backwardMs },
     late: { program: programs[3], estimatedMs: backwardMs },
+    scratch: programs.flatMap((program) => program?.outputs ?? []).filter((name) => !outputs.includes(name)),
     masks,
     statistics,
   };

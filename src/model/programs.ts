@@ -31,7 +31,7 @@ export function makeProgram(nodes: Node[], outputs: string[], dialect: Dialect, 
     outputs: outputs.map((name) => ({ name })),
   };
   const bytes = encodeModel({ ...dialect, graph });
-  return { id: createHash('sha256').update(bytes).digest('hex'), bytes, inputs, isOptimized: true };
+  return { id: createHash('sha256').update(bytes).digest('hex'), bytes, inputs, outputs, isOptimized: true };
 }
 
 export interface StageRequest {

@@ -1,5 +1,6 @@
 import { invalidArgument } from '../core/errors.js';
 import { writeAtomically } from '../core/files.js';
+import { freeTensors } from '../core/free.js';
 import { silentLogger, type Logger } from '../core/logger.js';
 import { deriveSeed, Random } from '../core/random.js';
 import type { Tensor, Tensors, TensorSpec } from '../core/tensor.js';
@@ -14,7 +15,7 @@ import { PassTable, type Pass, type PassState } from './passes.js';
 import type { Plan } from './plan.js';
 import { loadRuntime, type RuntimeName } from './runtime/load-runtime.js';
 import { Recent } from './runtime/recent.js';
-import type { Values } from './runtime/sessions.js';
+import type { Value, Values } from './runtime/sessions.js';
 import { encodeWithWeights } from './saved-model.js';
 import { drawMask } from './training-mode.js';
 import { asTensors, WeightStore, type Gradients } from './weight-store.js';
@@ -107,18 +108,20 @@ export class TrainableModel {
     return this.inTurn(async () => {
       checkNamesKnown(Object.keys(given), this.inputs, 'input');
       const weights = this.store.current.byName;
-      const own = await this.awaitInputs(this.ownInputs, given);
-      const key = shapesKey(this.ownInputs, own);
+      const values: Values = new Map();
+      for (const spec of this.ownInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
+      const key = shapesKey(this.ownInputs, values);
       const expected = this.expectedPlans.get(key);
-      const begun = expected && (await this.begin(expected, own));
-      const all = new Map([...own, ...(await this.awaitInputs(this.peerInputs, given))]);
-      if ([...all.values()].some(({ shape }) => shape[0] === 0)) {
+      if (expected) await this.begin(expected, values);
+      for (const spec of this.peerInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
+      if (this.inputs.some(({ name }) => values.get(name)?.shape[0] === 0)) {
         throw invalidArgument('A batch needs at least one row.');
       }
-      const plan = await this.engine.planFor(all, weights);
-      this.expectedPlans.set(key, plan);
-      const values = begun && plan === expected ? begun : await this.begin(plan, own);
-      for (const [name, value] of all) values.set(name, value);
+      const plan = await this.engine.planFor(values, weights);
+      if (plan !== expected) {
+        this.expectedPlans.set(key, plan);
+        await this.begin(plan, values);
+      }
       await this.engine.runStage(plan.forward, values, weights);
       this.forwardCount++;
       return this.passes.add({ plan, values, version: this.store.current, isBackwardDone: false });
@@ -130,7 +133,7 @@ export class TrainableModel {
     return this.inTurn(async () => {
       const state = this.passes.get(pass);
       if (state.isBackwardDone) throw invalidArgument('backward was already called for this pass. Call step next.');
-      const plan = await this.planOf(state);
+      const plan = state.plan ?? (await this.planRestored(state));
       feedOutputGradients(this.blueprint, plan, state.values, outputGrads);
       await this.engine.runStage(plan.backward, state.values, state.version.byName);
       state.isBackwardDone = true;
@@ -146,10 +149,12 @@ export class TrainableModel {
     return this.inTurn(async () => {
       const state = this.passes.get(pass);
       if (!state.isBackwardDone) throw invalidArgument('This pass has no gradients yet. Call backward before step.');
-      const plan = await this.planOf(state);
+      const plan = state.plan ?? (await this.planRestored(state));
       await this.engine.runStage(plan.late, state.values, state.version.byName);
       this.passes.end(pass);
-      await this.update(await this.store.collect({ plan, values: state.values }), reduce);
+      const gradients = await this.store.collect({ plan, values: state.values });
+      freeTensors(plan.scratch.map((name) => state.values.get(name)));
+      await this.update(gradients, reduce);
     });
   }
 
@@ -163,7 +168,7 @@ export class TrainableModel {
     const given = { ...inputs };
     return this.inTurn(async () => {
       checkNamesKnown(Object.keys(given), this.inputs, 'input');
-      const values = await this.awaitInputs(this.inputs, given);
+      const values = new Map(this.inputs.map((spec) => [spec.name, this.checkedInput(spec, given[spec.name])]));
       return Object.fromEntries(await this.engine.infer(values, this.store.current.byName));
     });
   }
@@ -234,28 +239,23 @@ export class TrainableModel {
     return result;
   }
 
-  private async awaitInputs(specs: TensorSpec[], given: Record<string, Tensor | Promise<Tensor>>): Promise<Values> {
-    const tensors = await Promise.all(specs.map(({ name }) => Promise.resolve(given[name])));
-    const values = new Map(specs.map((spec, at) => [spec.name, checked(spec, tensors[at], 'input')]));
-    for (const [name, value] of values) {
-      const ranges = this.blueprint.indexRanges.get(name);
-      if (ranges) checkIndices(name, value, ranges);
-    }
-    return values;
+  private checkedInput(spec: TensorSpec, tensor: Tensor | undefined): Value {
+    const value = checked(spec, tensor, 'input');
+    const ranges = this.blueprint.indexRanges.get(spec.name);
+    if (ranges) checkIndices(spec.name, value, ranges);
+    return value;
   }
 
-  private async begin(plan: Plan, ownInputs: Values): Promise<Values> {
-    const values = new Map(ownInputs);
+  /** Adds to `values` what the plan makes without the peer's inputs. */
+  private begin(plan: Plan, values: Values): Promise<void> | undefined {
     plan.masks.forEach((mask, at) =>
       values.set(mask.name, drawMask(mask, new Random(this.seed, this.forwardCount, at))),
     );
-    await this.engine.runStage(plan.early, values, this.store.current.byName);
-    return values;
+    return this.engine.runStage(plan.early, values, this.store.current.byName);
   }
 
-  /** A restored pass has no plan yet. */
-  private async planOf(state: PassState): Promise<Plan> {
-    return (state.plan ??= await this.engine.planFor(state.values, state.version.byName));
+  private async planRestored(state: PassState): Promise<Plan> {
+    return (state.plan = await this.engine.planFor(state.values, state.version.byName));
   }
 
   private async update(gradients: Gradients, reduce: Reduce | undefined): Promise<void> {

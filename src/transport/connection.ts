@@ -8,6 +8,7 @@ import { CHUNK_BYTES } from '../channel/frame.js';
 import { messageOf, systemCodeOf } from '../core/errors.js';
 import { printable } from '../core/text.js';
 import { runOnSocket } from './grpc-internals.js';
+import type { Transport } from './grpc-internals.js';
 import { sharedLookup } from './lookup.js';
 import type { Route } from './route.js';
 import type { Tls } from './tls.js';
@@ -70,6 +71,7 @@ export function toDialFault(caught: unknown): DialFault {
 export class Connection {
   private constructor(
     readonly socket: Socket,
+    readonly transport: Transport,
     private readonly client: Client,
     private readonly route: Route,
   ) {}
@@ -90,11 +92,11 @@ export class Connection {
       // The target is never dialled, since the client is given our socket.
       const options = { ...CLIENT_OPTIONS, 'grpc.default_authority': route.authority };
       client = new Client('ipv4:127.0.0.1:1', credentials.createInsecure(), options);
-      await runOnSocket(client, socket).catch(() => {
+      const transport = await runOnSocket(client, socket).catch(() => {
         if (socketError instanceof DialFault || socket.bytesRead === 0) throw toDialFault(socketError ?? hungUp());
         throw new DialFault(`it answered, but not in gRPC${tls ? '' : ', or it may need TLS'}`);
       });
-      return new Connection(socket, client, route);
+      return new Connection(socket, transport, client, route);
     } catch (caught) {
       client?.close();
       socket.destroy();

@@ -1,12 +1,11 @@
 // `fedbridge.v1.Frame`, written and read directly.
-import { isWorthAligning } from '../channel/content.js';
 import { MAX_PARTS_PER_FRAME } from '../channel/frame.js';
 import type { Frame, Part } from '../channel/frame.js';
 import { MAX_NAME_BYTES, violation } from '../channel/message.js';
 import { CALL_TYPES } from '../channel/states.js';
 import type { CallType } from '../channel/states.js';
 import { MAX_RANK, dtypeCode, dtypeOfCode } from '../core/tensor.js';
-import { Reader, WIRE, Writer, fieldBytes } from './protobuf.js';
+import { Reader, WIRE, Writer } from './protobuf.js';
 
 // In the order of their numbers, from 1.
 const KINDS: readonly Part['kind'][] = ['start', 'data', 'chunk', 'commit', 'waiting', 'block', 'verdict'];
@@ -17,12 +16,7 @@ const NO_BYTES = Buffer.alloc(0);
 export function encodeFrame(frame: Frame): Writer {
   const { call, reply, failure } = frame;
   const writer = new Writer().number(1, frame.acked).number(2, frame.released).number(3, frame.firstSeq);
-  for (const part of frame.parts) {
-    const body = encodePart(part);
-    if (part.kind === 'data' && isWorthAligning(part.content))
-      writer.padding(15, fieldBytes(body) - part.content.length);
-    writer.message(4, body);
-  }
+  for (const part of frame.parts) writer.message(4, encodePart(part));
   writer.number(5, Number(frame.ackNow ?? false));
   if (call) writer.message(6, new Writer().number(1, call.id).number(2, CALL_TYPES.indexOf(call.type) + 1));
   if (reply) writer.message(7, new Writer().number(1, reply.id).number(2, reply.code));
@@ -45,6 +39,7 @@ function encodePart(part: Part): Writer {
   return 'content' in part ? writer.bytes(9, part.content) : writer;
 }
 
+/** The parts' contents are views of `bytes`. */
 export function decodeFrame(bytes: Buffer): Frame {
   const frame: Frame = { acked: 0, released: 0, firstSeq: 0, parts: [] };
   for (const reader = new Reader(bytes); reader.next();) {

@@ -1,14 +1,19 @@
 // Every use of a private member of @grpc/grpc-js. Its version is pinned, and tests check the effect of each.
-import type { Http2Server } from 'node:http2';
+import type { Http2Server, Http2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import type { Client, Server } from '@grpc/grpc-js';
 import type { Writer } from './protobuf.js';
 
+/** grpc-js's side of one HTTP/2 connection that we dialled. */
+export interface Transport {
+  createCall(...parts: unknown[]): { http2Stream: Http2Stream };
+}
+
 interface Connector {
-  connect(address: unknown, secureConnector: unknown, options: unknown): Promise<unknown>;
-  createSession(stream: { socket: Socket; secure: boolean }, address: unknown, options: unknown): Promise<unknown>;
+  connect(address: unknown, secureConnector: unknown, options: unknown): Promise<Transport>;
+  createSession(stream: { socket: Socket; secure: boolean }, address: unknown, options: unknown): Promise<Transport>;
 }
 
 interface ChannelInternals {
@@ -19,12 +24,12 @@ interface ChannelInternals {
  * Runs a client that has a subchannel pool of its own on a socket of ours, and resolves once HTTP/2 is up.
  * Owning the socket lets us count its bytes, name what is wrong with it, and give up on it at once.
  */
-export function runOnSocket(client: Client, socket: Socket): Promise<unknown> {
+export function runOnSocket(client: Client, socket: Socket): Promise<Transport> {
   const channel = client.getChannel();
   const pool = (channel as unknown as ChannelInternals).internalChannel.subchannelPool;
   const getOrCreate = pool.getOrCreateSubchannel.bind(pool);
   return new Promise((resolve) => {
-    let session: Promise<unknown> | undefined;
+    let session: Promise<Transport> | undefined;
     pool.getOrCreateSubchannel = (...parts) => {
       const subchannel = getOrCreate(...parts);
       subchannel.connector.connect = (address, _secureConnector, options) => {
@@ -37,6 +42,27 @@ export function runOnSocket(client: Client, socket: Socket): Promise<unknown> {
     };
     channel.getConnectivityState(true);
   });
+}
+
+/** grpc-js keeps a call's metadata, status and end. Its messages, both ways, are the taker's. */
+function takeMessages(stream: Http2Stream): Http2Stream {
+  return stream.removeAllListeners('data').pause();
+}
+
+/** The paused stream of a call that nobody has read from. */
+export function takeAcceptedStream(call: object): Http2Stream {
+  return takeMessages((call as { call: { stream: Http2Stream } }).call.stream);
+}
+
+/** Hands over the paused stream of the next call, before any byte of its answer can arrive. */
+export function takeNextStream(transport: Transport, take: (stream: Http2Stream) => void): void {
+  const createCall = transport.createCall.bind(transport);
+  transport.createCall = (...parts) => {
+    transport.createCall = createCall;
+    const call = createCall(...parts);
+    take(takeMessages(call.http2Stream));
+    return call;
+  };
 }
 
 /** The HTTP/2 server behind a connection injector. grpc-js offers no way to widen a server's windows. */

@@ -1,18 +1,18 @@
+import type { Http2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
-import type { Readable, Writable } from 'node:stream';
+import type { Writable } from 'node:stream';
 import { Metadata } from '@grpc/grpc-js';
 import type { ServerDuplexStream, StatusObject } from '@grpc/grpc-js';
 import { CODES } from '../channel/control.js';
-import type { Frame } from '../channel/frame.js';
 import { tokensMatch } from '../core/token.js';
 import type { Hello, Refusal } from '../channel/identity.js';
 import type { Direction } from '../channel/lanes.js';
-import { violation } from '../channel/message.js';
 import { systemClock } from '../core/clock.js';
+import { toFedbridgeError } from '../core/errors.js';
 import { DialFault, MAX_FRAME_BYTES, toDialFault } from './connection.js';
 import type { Connection } from './connection.js';
 import type { Dialler } from './dialler.js';
-import { decodeFrame } from './frame-codec.js';
+import { decodeFrame, encodeFrame } from './frame-codec.js';
 import { Gatekeeper } from './gatekeeper.js';
 import {
   ANSWER_HEADER,
@@ -25,13 +25,20 @@ import {
   refusing,
   toWire,
 } from './greeting.js';
+import { takeAcceptedStream, takeNextStream } from './grpc-internals.js';
+import { MessageReader, writeMessage } from './message-stream.js';
 import { METHODS } from './methods.js';
 import type { CallRequest, CallResponse } from './methods.js';
 import type { Server } from './server.js';
 import type { Lane, SessionDriver } from './session-driver.js';
 import type { LinkSettings } from './settings.js';
 
-type FrameStream = Pick<Readable, 'on'> & Pick<Writable, 'write' | 'end' | 'writableEnded' | 'writableNeedDrain'>;
+/** grpc-js begins and ends the call, and the frames go straight onto its stream. */
+interface OpenCall {
+  call: Writable;
+  stream: Http2Stream;
+  socket: Socket;
+}
 
 /** Supplies a session with lanes: gRPC streams that we dial, and those that we accept. */
 export class GrpcLanes {
@@ -47,8 +54,7 @@ export class GrpcLanes {
   }
 
   serve(server: Server): void {
-    // Only the lanes of an admitted peer are read, so only it can be found to send too much.
-    const limit = { maxMessageBytes: MAX_FRAME_BYTES, onOversized: () => this.refuseOversizedFrame() };
+    const limit = { maxMessageBytes: MAX_FRAME_BYTES };
     server.serveStream(METHODS.push, limit, (call) => this.accept(server, call, 'in'));
     server.serveStream(METHODS.pull, limit, (call) => this.accept(server, call, 'out'));
   }
@@ -74,7 +80,7 @@ export class GrpcLanes {
     return caller ? this.gatekeeper.judgeCaller(caller, request.peerIdentifier) : 'NO_COMMON_VERSION';
   }
 
-  private accept(server: Server, call: ServerDuplexStream<Frame | Buffer, Frame | Buffer>, direction: Direction): void {
+  private accept(server: Server, call: ServerDuplexStream<Buffer, Buffer>, direction: Direction): void {
     const caller = call.getPeer();
     const request = callIn(call.metadata);
     const answer = this.answer(request, (why) => server.logRefusal(caller, why));
@@ -85,11 +91,13 @@ export class GrpcLanes {
     const socket = answer.code === CODES.OK ? server.trust(caller) : undefined;
     if (!peer || !socket) return void call.end();
 
-    const close = this.attach(call, socket, { direction, origin: 'accepted' }, peer);
+    const stream = takeAcceptedStream(call);
+    const close = this.attach({ call, stream, socket }, { direction, origin: 'accepted' }, peer);
     socket.once('close', close);
     // Once we have ended the stream, the caller hangs up when it has read everything; hanging up first could lose that.
     const closeUnlessEnded = (): void => void (call.writableEnded || close());
-    call.on('cancelled', closeUnlessEnded).on('end', () => call.end());
+    call.on('cancelled', closeUnlessEnded);
+    stream.on('end', () => call.end());
   }
 
   /** Resolves when the lane has closed. */
@@ -104,20 +112,21 @@ export class GrpcLanes {
       hello: toWire(this.hello),
     };
     const method = direction === 'out' ? METHODS.push : METHODS.pull;
-    const stream = connection.stream(method, { [CALL_HEADER]: METHODS.call.requestSerialize(request) });
+    let stream: Http2Stream;
+    takeNextStream(connection.transport, (taken) => (stream = taken));
+    const call = connection.stream(method, { [CALL_HEADER]: METHODS.call.requestSerialize(request) });
     return new Promise((resolve, reject) => {
       const cancelTimeout = systemClock.after(this.driver.silenceLimitMs, () => connection.destroy());
       let close: (() => void) | undefined;
-      stream.once('metadata', (metadata: Metadata) => {
+      call.once('metadata', (metadata: Metadata) => {
         cancelTimeout();
         const peer = this.peerIn(answerIn(metadata));
         if (!peer) return reject(new DialFault('it is not ready for this party'));
-        close = this.attach(stream, connection.socket, { direction, origin: 'dialled' }, peer);
+        close = this.attach({ call, stream, socket: connection.socket }, { direction, origin: 'dialled' }, peer);
       });
-      stream.once('status', (status: StatusObject) => {
+      call.once('status', (status: StatusObject) => {
         cancelTimeout();
         if (!close) return reject(toDialFault(status));
-        if (status.details.startsWith('Received message larger than max')) this.refuseOversizedFrame();
         // Frames that came before the status are still on their way to us.
         setImmediate(() => {
           close?.();
@@ -125,11 +134,6 @@ export class GrpcLanes {
         });
       });
     });
-  }
-
-  /** Dropping only the lane would have the frame sent again for ever. */
-  private refuseOversizedFrame(): void {
-    this.driver.fail(violation(`a frame is over ${MAX_FRAME_BYTES} bytes`));
   }
 
   private peerIn(answer: CallResponse | undefined): Hello | undefined {
@@ -143,23 +147,33 @@ export class GrpcLanes {
 
   /** Returns what to call when the stream has closed. */
   private attach(
-    stream: FrameStream,
-    socket: Socket,
+    { call, stream, socket }: OpenCall,
     place: Pick<Lane, 'direction' | 'origin'>,
     peer: Hello,
   ): () => void {
+    const isOpen = (): boolean => !call.writableEnded && stream.writable;
     const lane: Lane = {
       ...place,
-      canWrite: () => !stream.writableNeedDrain && !stream.writableEnded,
+      canWrite: () => isOpen() && !stream.writableNeedDrain,
       bytesRead: () => socket.bytesRead,
-      write: (frame) => void (stream.writableEnded || stream.write(frame)),
-      end: () => void stream.end(),
+      write: (frame) => void (isOpen() && writeMessage(stream, encodeFrame(frame))),
+      end: () => void call.end(),
       destroy: () => void socket.destroy(),
     };
     const events = this.driver.attach(lane, peer);
-    stream.on('data', (bytes: Buffer) => events.onFrame(() => decodeFrame(bytes)));
+    const reader = new MessageReader(MAX_FRAME_BYTES, (bytes) => events.onFrame(() => decodeFrame(bytes)));
+    const read = (chunk: Buffer): void => {
+      try {
+        reader.push(chunk);
+      } catch (caught) {
+        // Dropping only the lane would have the frame sent again for ever.
+        stream.off('data', read).resume();
+        this.driver.fail(toFedbridgeError(caught));
+      }
+    };
+    stream.on('data', read).resume();
     stream.on('drain', () => events.onWritable());
-    stream.on('error', () => {});
+    call.on('error', () => {});
     return () => events.onClosed();
   }
 }

@@ -2,9 +2,7 @@
 import type { MethodDefinition } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import type { MessageTypeDefinition, ServiceDefinition } from '@grpc/proto-loader';
-import type { Frame } from '../channel/frame.js';
 import { packagePath } from '../core/package-path.js';
-import { encodeFrame } from './frame-codec.js';
 import { asSerialized } from './grpc-internals.js';
 import type { Writer } from './protobuf.js';
 
@@ -64,12 +62,11 @@ export interface SendResponse {
 // Messages that carry tensors are decoded by their reader, where a fault can fail the link instead of one stream.
 const undecoded = (bytes: Buffer): Buffer => bytes;
 
-function laneMethod(name: string): MethodDefinition<Frame | Buffer, Frame | Buffer> {
-  const serialize = (frame: Frame | Buffer): Buffer => asSerialized(encodeFrame(frame as Frame));
+function laneMethod(name: string): MethodDefinition<Buffer, Buffer> {
   return {
     ...method('fedbridge.v1.Link', name),
-    requestSerialize: serialize,
-    responseSerialize: serialize,
+    requestSerialize: undecoded,
+    responseSerialize: undecoded,
     requestDeserialize: undecoded,
     responseDeserialize: undecoded,
   };

@@ -5,13 +5,37 @@ export const WIRE = { varint: 0, fixed64: 1, bytes: 2, fixed32: 5 } as const;
 
 /** Bytes at least this long are referred to; shorter ones are cheaper to copy. */
 const SMALLEST_REFERENCE_BYTES = 64;
-const GRPC_PREFIX_BYTES = 5;
+/** A shorter piece is cheaper to copy than to hand to a stream on its own. */
+const SMALLEST_CHUNK_BYTES = 2 ** 12;
+/** A flag, and then the message's length. */
+export const GRPC_PREFIX_BYTES = 5;
 const ALIGNMENT = 8;
+const SMALLEST_VIEW_BYTES = 2 ** 14;
+
+export function isWorthAligning(bytes: Uint8Array): boolean {
+  return bytes.length >= SMALLEST_VIEW_BYTES;
+}
+
+/** A view keeps its whole message alive, so only bytes that fill most of theirs are spared a copy. */
+export function isWorthViewing(bytes: Uint8Array): boolean {
+  return isWorthAligning(bytes) && bytes.length * 1.25 >= bytes.buffer.byteLength;
+}
+
+type Piece = number[] | Uint8Array;
+
+const isLong = (piece: Piece): boolean => piece.length >= SMALLEST_CHUNK_BYTES && !Array.isArray(piece);
+
+/** Returns where it ends. */
+function copyPiece(piece: Piece, target: Uint8Array, at: number): number {
+  if (Array.isArray(piece)) for (let i = 0; i < piece.length; i++) target[at + i] = piece[i];
+  else target.set(piece, at);
+  return at + piece.length;
+}
 
 /** A message as a list of pieces. Scalars that are zero or empty are left out, as in proto3. */
 export class Writer {
   length = 0;
-  private readonly pieces: (number[] | Uint8Array)[] = [];
+  private readonly pieces: Piece[] = [];
   private tail?: number[];
 
   varint(value: number): this {
@@ -60,11 +84,22 @@ export class Writer {
   }
 
   copy(target: Uint8Array, at: number): void {
+    for (const piece of this.pieces) at = copyPiece(piece, target, at);
+  }
+
+  /** The long pieces as they are, and the short ones between them joined. The first chunk begins with spare bytes. */
+  toChunks(spareBytes: number): [Buffer, ...Uint8Array[]] {
+    const shortBytes = this.pieces.reduce((sum, piece) => sum + (isLong(piece) ? 0 : piece.length), spareBytes);
+    const joined = Buffer.allocUnsafe(shortBytes);
+    const chunks: Uint8Array[] = [];
+    let from = 0;
+    let at = spareBytes;
     for (const piece of this.pieces) {
-      if (Array.isArray(piece)) for (let i = 0; i < piece.length; i++) target[at + i] = piece[i];
-      else target.set(piece, at);
-      at += piece.length;
+      if (isLong(piece)) chunks.push(joined.subarray(from, (from = at)), piece as Uint8Array);
+      else at = copyPiece(piece, joined, at);
     }
+    if (at > from) chunks.push(joined.subarray(from));
+    return chunks as [Buffer, ...Uint8Array[]];
   }
 
   toBuffer(): Buffer {

@@ -7,12 +7,11 @@ import type { Logger } from '../core/logger.js';
 import { WINDOW_BYTES } from './connection.js';
 import { Doorway, MAX_STREAMS_PER_CONNECTION, callerOf } from './doorway.js';
 import { http2ServerOf, limitNextCalls } from './grpc-internals.js';
+import { GRPC_PREFIX_BYTES } from './protobuf.js';
 import type { Tls } from './tls.js';
 
 /** A unary request is read before its token can be checked, so it must be small. This bounds gzip output too. */
 const MAX_UNARY_BYTES = 2 ** 14;
-/** A flag, and then the message's length. */
-const PREFIX_BYTES = 5;
 
 interface StreamLimit {
   maxMessageBytes: number;
@@ -110,11 +109,11 @@ export class Server {
  * message in a chunk at once, so a few kilobytes of empty ones from a stranger would take megabytes.
  */
 function allowOneMessage(stream: ServerHttp2Stream): void {
-  const prefix = Buffer.alloc(PREFIX_BYTES);
+  const prefix = Buffer.alloc(GRPC_PREFIX_BYTES);
   let seenBytes = 0;
   stream.prependListener('data', (chunk: Buffer) => {
-    if (seenBytes < PREFIX_BYTES) chunk.copy(prefix, seenBytes);
+    if (seenBytes < GRPC_PREFIX_BYTES) chunk.copy(prefix, seenBytes);
     seenBytes += chunk.length;
-    if (seenBytes > PREFIX_BYTES + prefix.readUInt32BE(1)) stream.destroy();
+    if (seenBytes > GRPC_PREFIX_BYTES + prefix.readUInt32BE(1)) stream.destroy();
   });
 }

@@ -91,18 +91,6 @@ test('garbage and damaged frames are read, or are a PROTOCOL_VIOLATION', () => {
   expect([...outcomes].sort()).toEqual(['PROTOCOL_VIOLATION', 'read']);
 });
 
-test("large contents land aligned behind gRPC's prefix", () => {
-  const large = { kind: 'data', iteration: 0, name: '', dtype: 'uint8', shape: [], size: 0 };
-  const check = (value, extraBytes) => {
-    const bytes = encoded({
-      ...value,
-      parts: [...value.parts, { ...large, content: Buffer.alloc(2 ** 14 + extraBytes) }],
-    });
-    expect((5 + decodeFrame(bytes).parts.at(-1).content.byteOffset - bytes.byteOffset) % 8).toBe(0);
-  };
-  fc.assert(fc.property(frame, fc.nat(100), check), { ...SEEDED, numRuns: 100 });
-});
-
 test('the largest frame that we can write is within the limit, and one step beyond is refused', () => {
   const [text, most] = ['n'.repeat(MAX_NAME_BYTES), Number.MAX_SAFE_INTEGER];
   const shape = Array(MAX_RANK).fill(most);

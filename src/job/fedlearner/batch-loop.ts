@@ -119,7 +119,7 @@ async function trainOn(
   objective?: Objective,
 ): Promise<number | undefined> {
   if (objective) return leaderStep({ ...context, objective }, records, 1, step);
-  const inFlight = await followerSend(context, await context.model.forward(records.inputs), records.rowCount);
+  const inFlight = await followerSend(context, await context.model.forward(records.inputs), records);
   await followerFinish(context, { ...inFlight, rider: verified }, 1);
   return undefined;
 }

@@ -53,7 +53,7 @@ export function followerSide(context: StepContext, saved: Tensors, depth: number
   async function begin(batch: Batch): Promise<void> {
     if (!batch.rows) return void pipeline.push({ batch });
     const pass = restored.shift() ?? (await model.forward(batch.rows.inputs));
-    pipeline.push({ batch, inFlight: await followerSend(context, pass, batch.rows.rowCount) });
+    pipeline.push({ batch, inFlight: await followerSend(context, pass, batch.rows) });
   }
 
   async function finishOldest(): Promise<{ batch: Batch }> {

@@ -1,7 +1,8 @@
 // One training step, on each side.
 import type { Exchange } from '../../bridge/exchange.js';
 import type { Team } from '../../cluster/team.js';
-import type { FloatTensor } from '../../core/tensor.js';
+import { freeTensors } from '../../core/free.js';
+import type { FloatTensor, Tensors } from '../../core/tensor.js';
 import type { Pass, TrainableModel } from '../../model/trainable-model.js';
 import { allOf } from '../cut.js';
 import type { Cut } from '../cut.js';
@@ -28,7 +29,10 @@ export interface LeaderContext extends StepContext {
   objective: Objective;
 }
 
-/** The leader runs its model on the follower's activations, returns their gradient, and updates. Resolves to the loss. */
+/**
+ * The leader runs its model on the follower's activations, returns their gradient, and updates. Resolves to the loss.
+ * On either side, a step uses up its rows' inputs.
+ */
 export async function leaderStep(context: LeaderContext, rows: Rows, share: number, step: number): Promise<number> {
   const { exchange, cut, model, objective, stopwatch, rider } = context;
   const labels = rows.labels as Labels;
@@ -50,11 +54,14 @@ export async function leaderStep(context: LeaderContext, rows: Rows, share: numb
   // The follower is working on the gradient by now.
   await sentOff();
   objective.leak?.observe(clean, sent(), labels.actual);
-  return update(context, pass, share, loss);
+  const batchLoss = await update(context, pass, share, loss);
+  freeTensors([...Object.values(rows.inputs), ...Object.values(activations), ...clean]);
+  return batchLoss;
 }
 
 /** A batch of the follower's whose gradient has yet to be applied. */
 export interface InFlight {
+  inputs: Tensors;
   pass: Pass;
   gradients: Record<string, Promise<FloatTensor>>;
   rider?: Promise<void>;
@@ -64,24 +71,25 @@ export interface InFlight {
 export async function followerSend(
   { exchange, cut, rider }: StepContext,
   pass: Pass,
-  rowCount: number,
+  { inputs, rowCount }: Rows,
 ): Promise<InFlight> {
   await exchange.start();
   await cut.send('activations', cut.inOrder(pass.outputs));
   await rider?.send();
-  const inFlight = { pass, gradients: cut.receive('gradients', rowCount), rider: rider?.receive() };
+  const inFlight = { inputs, pass, gradients: cut.receive('gradients', rowCount), rider: rider?.receive() };
   await exchange.commit();
   return inFlight;
 }
 
 export async function followerFinish(
   context: StepContext,
-  { pass, gradients, rider }: InFlight,
+  { inputs, pass, gradients, rider }: InFlight,
   share: number,
 ): Promise<void> {
   const [received] = await context.stopwatch.waitFor(Promise.all([allOf(gradients), rider]));
   await context.model.backward(pass, received);
   await update(context, pass, share, 0);
+  freeTensors([inputs, pass.outputs, received].flatMap(Object.values));
 }
 
 /** A step of a worker whose share of the batch is empty. Resolves to the others' loss. */

@@ -12,6 +12,7 @@ export interface Program {
   id: string;
   bytes: Uint8Array;
   inputs: string[];
+  outputs: string[];
   /** False for a program that runs too seldom to repay optimizing, or keeping its memory. */
   isOptimized: boolean;
 }
@@ -54,7 +55,7 @@ export class Sessions {
     const fetched = await session.run(named, { logSeverityLevel: LOG_ONLY_FATAL });
     const elapsedMs = performance.now() - startMs;
     const outputs: Values = new Map();
-    for (const name of session.outputNames) {
+    for (const name of program.outputs) {
       const { type, dims, data } = fetched[name];
       outputs.set(name, { dtype: type, shape: dims, data } as Value);
     }

@@ -1,9 +1,8 @@
 // The messages of the Transmit stream, and the answer that both data methods give.
-import { isWorthAligning } from '../../channel/content.js';
 import { MAX_NAME_BYTES, violation } from '../../channel/message.js';
 import type { DataMessage } from '../../channel/message.js';
 import { bytesOf } from '../../core/tensor.js';
-import { Reader, Writer, fieldBytes } from '../protobuf.js';
+import { Reader, Writer, fieldBytes, isWorthAligning } from '../protobuf.js';
 import { decodeTensorProto, encodeTensorProto } from './tensor-proto.js';
 
 export const IDENTIFIER_HEADER = 'fl-channel-id';

@@ -1,5 +1,4 @@
 // TensorFlow's TensorProto.
-import { isWorthViewing } from '../../channel/content.js';
 import { memoryBytes, violation } from '../../channel/message.js';
 import {
   MAX_RANK,
@@ -12,7 +11,7 @@ import {
   formatShape,
 } from '../../core/tensor.js';
 import type { DType, Tensor } from '../../core/tensor.js';
-import { Reader, WIRE, Writer } from '../protobuf.js';
+import { Reader, WIRE, Writer, isWorthViewing } from '../protobuf.js';
 import { STRING_FIELD, readStrings, readTypedList } from './typed-lists.js';
 
 const CONTENT_FIELD = 4;

@@ -1,0 +1,30 @@
+import { MessageChannel } from 'node:worker_threads';
+import type { MessagePort } from 'node:worker_threads';
+import type { Tensor } from './tensor.js';
+
+/** A smaller array costs less to leave to the collector. */
+const SMALLEST_FREED_BYTES = 2 ** 13;
+
+let nowhere: MessagePort | undefined;
+
+function closedPort(): MessagePort {
+  const { port1 } = new MessageChannel();
+  port1.close();
+  return port1;
+}
+
+/**
+ * Frees tensors that nothing will read again, which leaves their arrays empty. The next step then gets the same memory,
+ * still in the cache; what waits for the collector comes back cold, and costs ten times as much to fill.
+ */
+export function freeTensors(tensors: Iterable<Tensor | undefined>): void {
+  const buffers: ArrayBuffer[] = [];
+  for (const tensor of tensors) {
+    if (!tensor || Array.isArray(tensor.data)) continue;
+    const { buffer, byteLength } = tensor.data;
+    const ownsBuffer = byteLength >= SMALLEST_FREED_BYTES && byteLength === buffer.byteLength;
+    if (ownsBuffer && buffer instanceof ArrayBuffer && !buffers.includes(buffer)) buffers.push(buffer);
+  }
+  // Node 20 has no ArrayBuffer.transfer. A closed port takes what is transferred to it, and drops it at once.
+  if (buffers.length > 0) (nowhere ??= closedPort()).postMessage(undefined, buffers);
+}
