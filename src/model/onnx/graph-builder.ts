@@ -46,6 +46,7 @@ export class GraphBuilder {
 
   private resultDType(opType: string, inputs: string[], attributes: Attributes): DType | undefined {
     if (COMPARISONS.has(opType)) return 'bool';
+    if (opType === 'Shape') return 'int64';
     if (opType === 'Cast') return dtypeOf(attributes.to as number);
     return this.dtypes.get(inputs[opType === 'Where' ? 1 : 0]);
   }
