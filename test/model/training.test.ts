@@ -181,6 +181,18 @@ test('cutting a step into four runs leaves its gradients as they were', async ()
   ).toBeGreaterThan(1);
 });
 
+test("a step frees none of the caller's arrays", async () => {
+  const model = await load(everything(256), { peerInputs: ['act'] });
+  const inputs = batchFor(256, 0, 1024);
+  const pass = await model.forward(inputs);
+  const outputGrads = copied(pass.outputs);
+  const held = [inputs, pass.outputs, outputGrads, await model.backward(pass, outputGrads)];
+  const before = held.map(copied);
+  await model.step(pass);
+  const lengths = (list) => list.map((tensors) => mapValues(tensors, ({ data }) => data.length));
+  expect(lengths(held)).toEqual(lengths(before));
+});
+
 test('where an input lies in memory does not change the bits', async () => {
   const model = await load(
     modelFile({ inputs: { x: ['n', 999] }, outputs: { y: [1, 1] }, nodes: [['ReduceSum', ['x'], 'y']] }),
