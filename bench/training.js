@@ -5,14 +5,16 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { Random } from '../dist/core/random.js';
 import { encodeModel } from '../dist/model/onnx/messages.js';
+import { readStatus } from '../dist/ops/control-client.js';
 import { LeakMeter } from '../dist/privacy/leak.js';
-import { ROLES, trainPair } from './support/commands.js';
+import { ROLES, startPair } from './support/commands.js';
 import { madeUpRows, writeTables } from './support/datasets.js';
 import { BATCH_SIZE, SHAPES, noise, splitModel } from './support/networks.js';
 import { LOOPBACK } from './support/processes.js';
-import { findPyTorch, trainInPyTorch, writeArrays } from './support/pytorch.js';
+import { findPyTorch, startPyTorch, writeArrays } from './support/pytorch.js';
 import { interleave, isQuick } from './support/rounds.js';
 import { atLeast, printFigure, printHeading, printRatio, under } from './support/table.js';
+import { TURN_MS, TurnTaker } from './support/turns.js';
 
 const LEARNING_RATE = 0.001;
 const FLAGS = [
@@ -20,13 +22,12 @@ const FLAGS = [
   ...['--batch-size', BATCH_SIZE, '--optimizer', 'adam', '--lr', LEARNING_RATE],
 ];
 
-/** Which epochs are timed. The log must name both ends, and it names epochs 1, 2, 5, 10, 20, 50 and so on. */
-const span = (warmUpEpochs, epochs) => (isQuick ? { warmUpEpochs: 2, epochs: 10 } : { warmUpEpochs, epochs });
-
-/** PyTorch has no compiler to warm up and no checkpoints to average over, so a shorter span serves it. */
+/** Far more than any variant gets through. */
+const EPOCHS = 1_000_000;
+const SCHEDULE = isQuick ? { rounds: 3, warmUpRounds: 3 } : { rounds: 31, warmUpRounds: 10 };
 const WORKLOADS = {
-  tabular: { stepsPerEpoch: 100, rounds: 3, ours: span(50, 100), theirs: span(5, 20), speedUp: 1.5 },
-  'split MNIST': { stepsPerEpoch: 40, rounds: 3, ours: span(20, 50), theirs: span(5, 20), speedUp: 1.1 },
+  tabular: { stepsPerEpoch: 100, speedUp: 1.5 },
+  'split MNIST': { stepsPerEpoch: 40, speedUp: 1.1 },
 };
 
 function writeWorkload(name) {
@@ -42,40 +43,47 @@ function writeWorkload(name) {
   return { files, arraysDir: writeArrays(rows), rowCount };
 }
 
-function endOfEpochMs(log, epoch) {
-  const line = log.find(({ msg }) => new RegExp(`^epoch ${epoch}\\b`, 'i').test(msg));
-  assert(line, `The leader's log does not name epoch ${epoch}`);
-  return Date.parse(line.time);
-}
-
-/** By the wall clock, since `seconds.train` leaves out checkpoints. */
-async function trainInFedbridge(name, files, flags) {
-  const { stepsPerEpoch, ours } = WORKLOADS[name];
-  const { leader } = await trainPair(files, [...FLAGS, '--loss', SHAPES[name].loss, '--epochs', ours.epochs, ...flags]);
-  assert.equal(leader.summary.steps, ours.epochs * stepsPerEpoch);
-  const elapsedMs = endOfEpochMs(leader.log, ours.epochs) - endOfEpochMs(leader.log, ours.warmUpEpochs);
-  return (1000 * (ours.epochs - ours.warmUpEpochs) * stepsPerEpoch) / elapsedMs;
+async function startFedbridge(name, files, flags) {
+  // A party cannot tell the other variants' turns from a peer that has gone silent.
+  const patience = ['--heartbeat-timeout', 300];
+  const processes = await startPair(files, [
+    ...FLAGS,
+    '--loss',
+    SHAPES[name].loss,
+    '--epochs',
+    EPOCHS,
+    ...patience,
+    ...flags,
+  ]);
+  return { processes, steps: async () => (await readStatus(processes[0].dir)).step };
 }
 
 /** Resolves to the steps a second of `default`, of each set of flags in `variants`, and of `pytorch` if it is there. */
 async function compare(name, torchVersion, variants = {}) {
   const { files, arraysDir, rowCount } = writeWorkload(name);
-  const { stepsPerEpoch, ours, theirs, speedUp } = WORKLOADS[name];
-  const rounds = isQuick ? 1 : WORKLOADS[name].rounds;
-  const baseline = { ...SHAPES[name], ...theirs, arraysDir, rowCount };
-  const names = ['default', ...Object.keys(variants), ...(torchVersion ? ['pytorch'] : [])];
-  const rates = await interleave(names, { rounds }, (variant) =>
-    variant === 'pytorch'
-      ? trainInPyTorch({ ...baseline, batchSize: BATCH_SIZE, learningRate: LEARNING_RATE })
-      : trainInFedbridge(name, files, variants[variant] ?? []),
+  const runs = {};
+  for (const [variant, flags] of Object.entries({ default: [], ...variants })) {
+    runs[variant] = await TurnTaker.start(await startFedbridge(name, files, flags));
+  }
+  const baseline = { ...SHAPES[name], arraysDir, rowCount, batchSize: BATCH_SIZE, learningRate: LEARNING_RATE };
+  if (torchVersion) runs.pytorch = await TurnTaker.start(startPyTorch(baseline));
+  const { rounds, warmUpRounds } = SCHEDULE;
+  const turns = await interleave(Object.keys(runs), { rounds: warmUpRounds + rounds }, (variant) =>
+    runs[variant].takeTurn(),
   );
-  const steps = ({ warmUpEpochs, epochs }) => `${warmUpEpochs * stepsPerEpoch} to ${epochs * stepsPerEpoch}`;
-  const theirSteps = torchVersion ? ` (PyTorch ${torchVersion}: ${steps(theirs)})` : '';
-  const method = `Wall clock from step ${steps(ours)}${theirSteps}. Medians of ${rounds} runs.`;
-  printHeading(method, torchVersion && 'PyTorch');
-  if (torchVersion) printRatio(`Training, ${name}`, 'steps/s', rates.default, rates.pytorch, atLeast(speedUp));
-  else printFigure(`Training, ${name}`, 'steps/s', rates.default);
-  return rates;
+  await Promise.all(Object.values(runs).map((taker) => taker.kill()));
+
+  const part = (from, to) =>
+    Object.fromEntries(Object.entries(turns).map(([variant, all]) => [variant, all.slice(from, to)]));
+  const print = (row, rates, target) =>
+    torchVersion
+      ? printRatio(row, 'steps/s', rates.default, rates.pytorch, target)
+      : printFigure(row, 'steps/s', rates.default);
+  const method = `Turns of ${TURN_MS} ms by the wall clock. Medians of ${rounds}, after ${warmUpRounds} to warm up.`;
+  printHeading(method, torchVersion && `PyTorch ${torchVersion}`);
+  print(`Training, ${name}`, part(warmUpRounds), atLeast(WORKLOADS[name].speedUp));
+  print('  in its first three seconds', part(0, 3));
+  return part(warmUpRounds);
 }
 
 /** No flag turns the meter off, so it is timed alone, in this process, on gradients of the tabular shape. */

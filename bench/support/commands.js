@@ -33,19 +33,25 @@ export async function linkFlags(proxy) {
 }
 
 /**
- * Runs `fedbridge train` for both parties. `files` holds each role's `data` and perhaps its `model`, and `flags` go
- * to both. Resolves to each role's `dir`, `summary` and `log`.
+ * Starts `fedbridge train` for both parties. `files` holds each role's `data` and perhaps its `model`, and `flags` go
+ * to both. Resolves to the leader's process and the follower's, each with its `dir`.
  */
-export async function trainPair(files, flags, { proxy, nodeFlags, leaderFlags = [] } = {}) {
+export async function startPair(files, flags, { proxy, nodeFlags, leaderFlags = [] } = {}) {
   const link = await linkFlags(proxy);
-  const trainOne = async (role) => {
+  return ROLES.map((role) => {
     const { data, model } = files[role];
     const dir = scratchDirectory();
     const own = [...link[role], '--data', data, ...(model ? ['--model', model] : []), '--out', dir];
     if (role === 'leader') own.push(...leaderFlags);
-    const { stderr } = await startCommand(['train', ...own, '--log-format', 'json', ...flags], { nodeFlags }).ended;
-    const log = stderr.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line)] : []));
-    return [role, { dir, log, summary: JSON.parse(readFileSync(join(dir, 'summary.json'), 'utf8')) }];
+    return { dir, ...startCommand(['train', ...own, '--log-format', 'json', ...flags], { nodeFlags }) };
+  });
+}
+
+/** Like `startPair`, and resolves at the end to each role's `dir`, `summary` and `log`. */
+export async function trainPair(files, flags, options) {
+  const resultOf = async ({ dir, ended }, at) => {
+    const log = (await ended).stderr.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line)] : []));
+    return [ROLES[at], { dir, log, summary: JSON.parse(readFileSync(join(dir, 'summary.json'), 'utf8')) }];
   };
-  return Object.fromEntries(await Promise.all(ROLES.map(trainOne)));
+  return Object.fromEntries(await Promise.all((await startPair(files, flags, options)).map(resultOf)));
 }

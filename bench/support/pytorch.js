@@ -1,5 +1,5 @@
 // Runs the baseline in split_gloo.py.
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROLES } from './commands.js';
 import { scratchDirectory, startProcess } from './processes.js';
@@ -34,13 +34,14 @@ export function writeArrays(rows) {
   return dir;
 }
 
-/** Trains in two processes, and resolves to the leader's steps a second after the warm-up. */
-export async function trainInPyTorch(settings) {
+/** Trains in two processes until they are killed. */
+export function startPyTorch(settings) {
   // They meet through a file, because a TCP store would listen on every interface.
-  const storePath = join(scratchDirectory(), 'store');
-  const parties = ROLES.map((role) =>
-    startProcess(PYTHON, [SCRIPT, JSON.stringify({ ...settings, role, storePath })], { env: ENVIRONMENT }),
-  );
-  const [{ stdout }] = await Promise.all(parties.map(({ ended }) => ended));
-  return JSON.parse(stdout.trim().split('\n').at(-1)).stepsPerSecond;
+  const [storePath, countPath] = ['store', 'steps'].map((name) => join(scratchDirectory(), name));
+  writeFileSync(countPath, new Float64Array(1));
+  const argumentOf = (role) => JSON.stringify({ ...settings, role, storePath, countPath });
+  return {
+    processes: ROLES.map((role) => startProcess(PYTHON, [SCRIPT, argumentOf(role)], { env: ENVIRONMENT })),
+    steps: async () => readFileSync(countPath).readDoubleLE(),
+  };
 }

@@ -2,11 +2,13 @@
 
 It is written to be quick: fused Adam, buffers that are reused, receives posted ahead, and the leader's own layers
 run while it waits. It writes no checkpoints or metrics and measures no leak, all of which fedbridge does.
+It trains until it is killed, and counts its steps in a file.
 """
 
+import itertools
 import json
+import mmap
 import sys
-import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -97,19 +99,18 @@ def main():
     step = leader_step(settings) if is_leader else follower_step(settings)
     shuffler = torch.Generator().manual_seed(0)
 
-    def run_epochs(count):
-        orders = (torch.randperm(settings["rowCount"], generator=shuffler) for _ in range(count))
-        return [step(rows) for order in orders for rows in order.split(settings["batchSize"])]
-
-    early_losses = run_epochs(settings["warmUpEpochs"])
-    start = time.perf_counter()
-    losses = run_epochs(settings["epochs"] - settings["warmUpEpochs"])
-    seconds = time.perf_counter() - start
-    dist.barrier()
-    dist.destroy_process_group()
-    if is_leader:
-        assert sum(losses) / len(losses) < sum(early_losses) / len(early_losses), "the baseline did not learn"
-        print(json.dumps({"stepsPerSecond": len(losses) / seconds}))
+    with open(settings["countPath"], "r+b") as file:
+        counter = memoryview(mmap.mmap(file.fileno(), 8)).cast("d")
+    first_loss = None
+    for epoch in itertools.count():
+        loss = 0.0
+        for rows in torch.randperm(settings["rowCount"], generator=shuffler).split(settings["batchSize"]):
+            batch_loss = step(rows)
+            if is_leader:
+                loss += batch_loss
+                counter[0] += 1
+        first_loss = first_loss or loss
+        assert not is_leader or epoch < 3 or loss < first_loss, "the baseline did not learn"
 
 
 if __name__ == "__main__":
