@@ -48,7 +48,7 @@ export class Session<Lane> {
   readonly inbox: Inbox;
   readonly pulseIntervalMs: number;
   readonly silenceLimitMs: number;
-  /** Set when the peer reported the failure, and so needs no telling. */
+  /** Set when the peer reported the failure, and so needs only an answer. */
   hasPeerFailed = false;
   /** Until then another caller may take the peer's place, so that a stray one cannot pin it. It outlasts a failure. */
   isSettled = false;

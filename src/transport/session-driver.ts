@@ -109,10 +109,7 @@ export class SessionDriver implements Link {
     if (this.phase !== 'running') return;
     this.failure = error;
     this.session?.control.end('ERROR');
-    const isPeerGone =
-      !this.session || this.session.hasPeerFailed || (hasCode(error, 'PEER_LOST') && this.lanes.size === 0);
-    if (isPeerGone) this.finish();
-    else this.leave();
+    this.leave();
     this.listener.onFailure(error);
   }
 
@@ -148,12 +145,13 @@ export class SessionDriver implements Link {
   private drop(lane: Lane): void {
     if (!this.lanes.delete(lane)) return;
     lane.destroy();
-    if (this.phase === 'leaving' && this.lanes.size === 0) this.finish();
+    if (this.phase === 'leaving') this.finishIfAlone();
     this.run((session, nowMs) => session.handleLaneClosed(lane, nowMs));
   }
 
   private handleFrame(lane: Lane, decode: () => Frame): void {
     if (!this.lanes.has(lane)) return;
+    if (this.phase === 'leaving') return this.awaitAnswer(decode);
     this.run((session, nowMs) => {
       const hadRoom = session.hasRoom;
       for (const message of session.handleFrame(lane, decode(), nowMs)) this.listener.onMessage(message);
@@ -214,8 +212,7 @@ export class SessionDriver implements Link {
       for (let frame; (frame = session.pollFrame(lane, lane.canWrite(), nowMs));) lane.write(frame);
     }
     if (session.control.state !== 'DONE') return this.alarm.ringBy(session.nextWakeMs((lane) => lane.canWrite()));
-    if (this.lanes.size === 0) this.finish();
-    else this.leave();
+    this.leave();
   }
 
   private leave(): void {
@@ -223,14 +220,32 @@ export class SessionDriver implements Link {
     this.alarm.cancel();
     this.alarm.ringBy(this.clock.nowMs() + FAREWELL_MS);
     for (const lane of [...this.lanes.keys()]) this.bidFarewell(lane);
+    this.finishIfAlone();
   }
 
   /** A failure goes on every lane, since those that carry the peer's data have nothing of ours queued. */
   private bidFarewell(lane: Lane): void {
     this.lanes.set(lane, 0);
-    const failure = this.failure && { code: this.failure.code, reason: this.failure.publicReason };
-    if (failure) lane.write({ acked: 0, released: 0, firstSeq: 0, parts: [], failure });
-    lane.end();
+    if (!this.failure) return lane.end();
+    const failure = { code: this.failure.code, reason: this.failure.publicReason };
+    lane.write({ acked: 0, released: 0, firstSeq: 0, parts: [], failure });
+  }
+
+  /** The peer answers our failure with its own, and leaves the hanging up to us. */
+  private awaitAnswer(decode: () => Frame): void {
+    if (!this.failure || this.session?.hasPeerFailed) return;
+    try {
+      if (decode().failure) this.finish();
+    } catch {
+      // We have failed already.
+    }
+  }
+
+  /** A lane that closes may have been cut before the peer read our failure, so that alone does not end the wait. */
+  private finishIfAlone(): void {
+    const { failure, session } = this;
+    const owesReason = failure && session && !session.hasPeerFailed && !hasCode(failure, 'PEER_LOST');
+    if (this.lanes.size === 0 && !owesReason) this.finish();
   }
 
   private finish(): void {

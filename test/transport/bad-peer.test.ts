@@ -1,5 +1,4 @@
 // A peer that holds the token and then breaks the protocol.
-import { once } from 'node:events';
 import { expect, test, vi } from 'vitest';
 import { encodeFrame } from '../../src/transport/frame-codec.js';
 import { failureOf } from '../support/pair.js';
@@ -12,6 +11,7 @@ const head = (fields) => {
   return { kind: 'data', iteration: 0, name: 'x', dtype: 'uint8', shape: [4], size: 4, content, ...fields };
 };
 const opening = (...parts) => frame({ parts: [start, ...parts] });
+const hangUpOf = ({ stream }) => new Promise((resolve) => stream.on('status', resolve));
 
 /** Connects as docs/protocol.md says. */
 async function connectByHand(options) {
@@ -50,14 +50,28 @@ test.each([
   ['a frame over the limit', opening(head({ content: new Uint8Array(2 * MiB) })), /a frame is over/],
 ])('%s ends the link, and the peer is told', async (_what, bytes, cause) => {
   const { bridge, push, pull } = await connectByHand({ maxBufferedBytes: 1000 });
-  const ended = once(pull.stream, 'status');
+  const ended = hangUpOf(pull);
   push.stream.write(bytes);
   const { code, message } = await failureOf(bridge.receive('never'));
   expect(message).toMatch(cause);
   expect(code).toBe(message.includes('--max') ? 'LIMIT_EXCEEDED' : 'PROTOCOL_VIOLATION');
+  await vi.waitFor(() => expect(pull.frames.at(-1).failure).toEqual({ code, reason: message }), { interval: 5 });
+  pull.stream.write(frame({ failure: { code: 'PEER_FAILED', reason: 'heard' } }));
   await ended;
-  expect(pull.frames.at(-1).failure).toEqual({ code, reason: message });
-  for (const { connection } of [push, pull]) connection.destroy();
+});
+
+test('a peer that never answers a failure is hung up on', async () => {
+  const { push, pull } = await connectByHand();
+  push.stream.write(opening(start));
+  await Promise.all([push, pull].map(hangUpOf));
+  expect(pull.frames.at(-1).failure.code).toBe('PROTOCOL_VIOLATION');
+});
+
+test("a peer's failure is answered, and the peer is hung up on if it stays", async () => {
+  const { push, pull } = await connectByHand();
+  push.stream.write(frame({ failure: { code: 'ABORTED', reason: 'it was aborted' } }));
+  await Promise.all([push, pull].map(hangUpOf));
+  expect([push, pull].map(({ frames }) => frames.at(-1).failure.code)).toEqual(['ABORTED', 'ABORTED']);
 });
 
 test("a peer's reason is made safe for a terminal", async () => {

@@ -35,12 +35,15 @@ describe.each(['both', 'leader', 'follower'])('when %s dials', (dials) => {
     await expect(leader.start()).rejects.toMatchObject({ code: 'INVALID_DATA' });
   });
 
-  test('the reason arrives though every connection has just been cut', async () => {
+  test.each([
+    ['and the party has noticed', () => sleep(50)],
+    ['and the party has yet to notice', () => undefined],
+  ])('the reason arrives though every connection has just been cut, %s', async (_, pause) => {
     const proxy = faultProxy();
     const { leader, follower } = await connectPair({ dials, proxy });
     const failure = waitInVain(follower);
     proxy.stop();
-    await sleep(20);
+    await pause();
     await Promise.all([leader.fail(new FedbridgeError('DIVERGED', 'NaN')), proxy.restart()]);
     expect((await failure).message).toBe('The leader stopped: training diverged.');
   });
