@@ -4,9 +4,11 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     exclude: ['test/servers/**'],
-    env: { ORT_DISABLE_TELEMETRY: '1' },
+    // Node takes a tenth of a second to read extra certificates, in each of the hundreds of processes that tests start.
+    env: { ORT_DISABLE_TELEMETRY: '1', NODE_EXTRA_CA_CERTS: '' },
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    maxWorkers: 2,
+    // On two cores, a third fills the time that the others spend waiting.
+    maxWorkers: 3,
   },
 });

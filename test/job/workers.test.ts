@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { Random } from '../../src/core/random.js';
+import { readStatus } from '../../src/ops/control-client.js';
 import { generateKeyPair } from '../../src/ops/keygen.js';
 import { ROLES, commandPair, expectFailure, metricsOf, readJson, run, start, until } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
@@ -230,6 +231,7 @@ test('blocks are shared out, in training and in prediction, which outlives a wor
   const [expected, actual, aborted] = ['one', 'many', 'aborted'].map((name) => path.join(scratch(), `${name}.csv`));
   await (await commandPair(scoring(expected))).finish();
   const unitsOf = async (out) => JSON.parse((await run(['status', `${out}.job`, '--json'])).stdout || '{}').units;
+  const unitsDone = async (out) => (await readStatus(`${out}.job`).catch(() => undefined))?.units?.done;
 
   // Only rank 0's link is slow, so the job lasts while rank 1 comes and goes.
   const slowed = async (out) => {
@@ -239,12 +241,12 @@ test('blocks are shared out, in training and in prediction, which outlives a wor
     const link = (own) => `127.0.0.1:${own},127.0.0.1:1`;
     scorers.begin('leader', 0, { noListen: true, listen: undefined, peer: link(await proxy.via(port)) });
     scorers.begin('follower', 0, { listen: link(port), peer: undefined });
-    await until(async () => (await unitsOf(out))?.done > 0);
+    await until(async () => (await unitsDone(out)) > 0);
     return scorers;
   };
   const scorers = await slowed(actual);
   for (const role of ROLES) scorers.begin(role, 1);
-  await until(async () => (await unitsOf(actual)).done > 15);
+  await until(async () => (await unitsDone(actual)) > 15);
   scorers.running.leader[1].kill();
   await scorers.running.leader[0].says(/Lost worker 1/);
   scorers.begin('leader', 1);
