@@ -186,15 +186,18 @@ export class Session<Lane> {
   private pollData(nowMs: number): Frame | undefined {
     const call = this.control.pollCall(nowMs);
     if (!call && nowMs < this.flushAtMs) return undefined;
-    const frame: Frame = { ...this.report(), call, reply: this.owesReply ? this.latestReply : undefined };
-    if (!hasPeerClosed(this.control.state)) Object.assign(frame, this.outbox.pollParts());
-    const isAwaitingAcks = this.wantsClose || this.outbox.isHalfFull;
-    frame.ackNow = isAwaitingAcks && frame.parts.length > 0;
-    const isNeeded = call || frame.reply || frame.parts.length > 0 || this.inbox.hasNews;
-    this.flushAtMs = frame.parts.length > 0 && this.outbox.canSend ? nowMs : Infinity;
+    const reply = this.owesReply ? this.latestReply : undefined;
+    const { firstSeq, parts } = hasPeerClosed(this.control.state)
+      ? { firstSeq: 0, parts: [] }
+      : this.outbox.pollParts();
+    const hasParts = parts.length > 0;
+    const ackNow = hasParts && (this.wantsClose || this.outbox.isHalfFull);
+    const isNeeded = call || reply || hasParts || this.inbox.hasNews;
+    this.flushAtMs = hasParts && this.outbox.canSend ? nowMs : Infinity;
     this.owesReply = false;
     this.inbox.markReported();
-    return isNeeded ? frame : undefined;
+    const { received: acked, released } = this.inbox;
+    return isNeeded ? { acked, released, firstSeq, parts, ackNow, call, reply } : undefined;
   }
 
   private flushBy(dueMs: number): void {

@@ -11,6 +11,8 @@ export interface Clock {
 /** Node runs a longer timer at once. Callers look at the time when they wake, so waking early is harmless. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
+const atNextTick = (action: () => void): void => process.nextTick(action);
+
 export const systemClock: Clock = {
   nowMs: () => performance.now(),
   after(delayMs, action) {
@@ -22,7 +24,8 @@ export const systemClock: Clock = {
       clearImmediate(immediate);
     };
   },
-  soon: (action) => queueMicrotask(() => process.nextTick(action)),
+  // Cheaper than queueMicrotask, which makes an async resource for each call.
+  soon: (action) => void Promise.resolve(action).then(atNextTick),
 };
 
 /** One timer that only ever moves earlier, so that a hot path can ask for it without the cost of resetting it. */

@@ -9,6 +9,7 @@ export function writeMessage(stream: Writable, message: Writer): void {
   const chunks = message.toChunks(GRPC_PREFIX_BYTES);
   chunks[0].writeUInt8(0);
   chunks[0].writeUInt32BE(message.length, 1);
+  if (chunks.length === 1) return void stream.write(chunks[0]);
   stream.cork();
   for (const chunk of chunks) stream.write(chunk);
   stream.uncork();

@@ -52,6 +52,7 @@ export class SessionDriver implements Link {
   private failure?: FedbridgeError;
   private phase: 'running' | 'leaving' | 'ended' = 'running';
   private isFlushPlanned = false;
+  private hasReportedReady = false;
   private hasReportedClose = false;
   private wokeAtMs = 0;
   private hasPutOffJudging = false;
@@ -155,7 +156,11 @@ export class SessionDriver implements Link {
     this.run((session, nowMs) => {
       const hadRoom = session.hasRoom;
       for (const message of session.handleFrame(lane, decode(), nowMs)) this.listener.onMessage(message);
-      if (hasConnected(session.control.state)) this.connected.resolve();
+      // Node reports each repeated resolve to its own handlers, at a cost.
+      if (!this.hasReportedReady && hasConnected(session.control.state)) {
+        this.hasReportedReady = true;
+        this.connected.resolve();
+      }
       if (hasPeerClosed(session.control.state) && !this.hasReportedClose) {
         this.hasReportedClose = true;
         this.listener.onPeerClosed();
