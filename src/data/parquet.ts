@@ -50,7 +50,7 @@ async function readMetadata(path: string): Promise<{ rowCount: number; storedNam
 /** Decoding cannot be interrupted, and on a damaged file the library may reject promises that nobody awaits. */
 async function* slicesFromWorker(request: SliceRequest): AsyncIterable<Slice> {
   const worker = new Worker(packagePath('dist/data/parquet-worker.js'), { workerData: request, execArgv: [] });
-  // While slices are read, a crash ends the loop below. One that comes later no longer matters.
+  // While slices are read, a crash ends the loop below. After the loop, it can be ignored.
   worker.on('error', () => {});
   const replies = on(worker, 'message') as AsyncIterable<[WorkerReply]>;
   try {

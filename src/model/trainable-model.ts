@@ -1,3 +1,4 @@
+import { awaitedLater } from '../core/deferred.js';
 import { invalidArgument } from '../core/errors.js';
 import { writeAtomically } from '../core/files.js';
 import { freeTensors } from '../core/free.js';
@@ -104,7 +105,7 @@ export class TrainableModel {
   forward(inputs: Record<string, Tensor | Promise<Tensor>>): Promise<Pass> {
     const given = { ...inputs };
     // A promise may reject while earlier work is still running. It is awaited below.
-    for (const input of Object.values(given)) if (input instanceof Promise) input.catch(() => {});
+    for (const input of Object.values(given)) if (input instanceof Promise) void awaitedLater(input);
     return this.inTurn(async () => {
       checkNamesKnown(Object.keys(given), this.inputs, 'input');
       const weights = this.store.current.byName;
@@ -133,7 +134,7 @@ export class TrainableModel {
     return this.inTurn(async () => {
       const state = this.passes.get(pass);
       if (state.isBackwardDone) throw invalidArgument('backward was already called for this pass. Call step next.');
-      const plan = state.plan ?? (await this.planRestored(state));
+      const plan = await this.planOf(state);
       feedOutputGradients(this.blueprint, plan, state.values, outputGrads);
       await this.engine.runStage(plan.backward, state.values, state.version.byName);
       state.isBackwardDone = true;
@@ -149,7 +150,7 @@ export class TrainableModel {
     return this.inTurn(async () => {
       const state = this.passes.get(pass);
       if (!state.isBackwardDone) throw invalidArgument('This pass has no gradients yet. Call backward before step.');
-      const plan = state.plan ?? (await this.planRestored(state));
+      const plan = await this.planOf(state);
       await this.engine.runStage(plan.late, state.values, state.version.byName);
       this.passes.end(pass);
       const gradients = await this.store.collect({ plan, values: state.values });
@@ -254,8 +255,9 @@ export class TrainableModel {
     return this.engine.runStage(plan.early, values, this.store.current.byName);
   }
 
-  private async planRestored(state: PassState): Promise<Plan> {
-    return (state.plan = await this.engine.planFor(state.values, state.version.byName));
+  /** A restored pass has no plan yet. */
+  private async planOf(state: PassState): Promise<Plan> {
+    return (state.plan ??= await this.engine.planFor(state.values, state.version.byName));
   }
 
   private async update(gradients: Gradients, reduce: Reduce | undefined): Promise<void> {

@@ -27,9 +27,6 @@ export interface WeightVersion {
   passCount: number;
 }
 
-/** Too short to hold up a heartbeat, even in thousands. */
-const QUICK_COPY_LENGTH = 2 ** 16;
-
 type Arrays = Record<string, Float32Array>;
 
 export function asTensors(arrays: Arrays): Tensors {
@@ -91,9 +88,7 @@ export class WeightStore {
     }
     const { plan, values } = run;
     for (const { name, shape } of this.dense) {
-      const { data } = gradientOf(plan, values, name, shape);
-      if (data.length < QUICK_COPY_LENGTH) dense.set(data, this.offsets.get(name));
-      else await copyInSlices(data, dense.subarray(this.offsets.get(name)));
+      await copyInSlices(gradientOf(plan, values, name, shape).data, dense.subarray(this.offsets.get(name)));
     }
     for (const { running, batch, momentum, correction } of plan.statistics) {
       const offset = this.offsets.get(running);

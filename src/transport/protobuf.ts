@@ -10,16 +10,6 @@ const SMALLEST_CHUNK_BYTES = 2 ** 12;
 /** A flag, and then the message's length. */
 export const GRPC_PREFIX_BYTES = 5;
 const ALIGNMENT = 8;
-const SMALLEST_VIEW_BYTES = 2 ** 14;
-
-export function isWorthAligning(bytes: Uint8Array): boolean {
-  return bytes.length >= SMALLEST_VIEW_BYTES;
-}
-
-/** A view keeps its whole message alive, so only bytes that fill most of theirs are spared a copy. */
-export function isWorthViewing(bytes: Uint8Array): boolean {
-  return isWorthAligning(bytes) && bytes.length * 1.25 >= bytes.buffer.byteLength;
-}
 
 type Piece = number[] | Uint8Array;
 
@@ -95,8 +85,10 @@ export class Writer {
     let from = 0;
     let at = spareBytes;
     for (const piece of this.pieces) {
-      if (isLong(piece)) chunks.push(joined.subarray(from, (from = at)), piece as Uint8Array);
-      else at = copyPiece(piece, joined, at);
+      if (isLong(piece)) {
+        chunks.push(joined.subarray(from, at), piece as Uint8Array);
+        from = at;
+      } else at = copyPiece(piece, joined, at);
     }
     if (at > from) chunks.push(joined.subarray(from));
     return chunks as [Buffer, ...Uint8Array[]];

@@ -230,7 +230,7 @@ test('blocks are shared out, in training and in prediction, which outlives a wor
   });
   const [expected, actual, aborted] = ['one', 'many', 'aborted'].map((name) => path.join(scratch(), `${name}.csv`));
   await (await commandPair(scoring(expected))).finish();
-  const unitsOf = async (out) => JSON.parse((await run(['status', `${out}.job`, '--json'])).stdout || '{}').units;
+  const unitsOf = async (out) => JSON.parse((await run(['status', `${out}.job`, '--json'])).stdout).units;
   const unitsDone = async (out) => (await readStatus(`${out}.job`).catch(() => undefined))?.units?.done;
 
   // Only rank 0's link is slow, so the job lasts while rank 1 comes and goes.

@@ -2,8 +2,8 @@
 import { MAX_NAME_BYTES, violation } from '../../channel/message.js';
 import type { DataMessage } from '../../channel/message.js';
 import { bytesOf } from '../../core/tensor.js';
-import { Reader, Writer, fieldBytes, isWorthAligning } from '../protobuf.js';
-import { decodeTensorProto, encodeTensorProto } from './tensor-proto.js';
+import { Reader, Writer, fieldBytes } from '../protobuf.js';
+import { decodeTensorProto, encodeTensorProto, isWorthAligning } from './tensor-proto.js';
 
 export const IDENTIFIER_HEADER = 'fl-channel-id';
 const INVALID_BLOCK = 7;

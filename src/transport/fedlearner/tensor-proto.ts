@@ -11,11 +11,21 @@ import {
   formatShape,
 } from '../../core/tensor.js';
 import type { DType, Tensor } from '../../core/tensor.js';
-import { Reader, WIRE, Writer, isWorthViewing } from '../protobuf.js';
+import { Reader, WIRE, Writer } from '../protobuf.js';
 import { STRING_FIELD, readStrings, readTypedList } from './typed-lists.js';
 
 const CONTENT_FIELD = 4;
 const UNKNOWN_SIZE = -1;
+const SMALLEST_VIEW_BYTES = 2 ** 14;
+
+export function isWorthAligning(bytes: Uint8Array): boolean {
+  return bytes.length >= SMALLEST_VIEW_BYTES;
+}
+
+/** A view keeps its whole message alive, so only bytes that fill most of theirs are spared a copy. */
+function isWorthViewing(bytes: Uint8Array): boolean {
+  return isWorthAligning(bytes) && bytes.length * 1.25 >= bytes.buffer.byteLength;
+}
 
 /** Numbers go as `tensor_content`, last, which every TensorFlow reads. The writer refers to the tensor's memory. */
 export function encodeTensorProto({ dtype, shape, data }: Tensor): Writer {
