@@ -1,6 +1,6 @@
 // The bytes that each worker sends for one all-reduce, counted on the wire by a proxy in front of every ring link.
 import { Ring } from '../dist/cluster/ring.js';
-import { freePort } from '../dist/core/free-port.js';
+import { freePort } from '../dist/core/net/free-port.js';
 import { silentLogger } from '../dist/core/logger.js';
 import { FaultProxy } from '../test/support/fault-proxy.js';
 

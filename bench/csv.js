@@ -6,8 +6,8 @@ import path from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Random } from '../dist/core/random.js';
 import { formatBytes, formatCount } from '../dist/core/text.js';
-import { encodeRows, inputSpecs, PreprocessFitter } from '../dist/data/preprocess.js';
-import { readTable } from '../dist/data/read-table.js';
+import { encodeRows, inputSpecs, PreprocessFitter } from '../dist/data/features/preprocess.js';
+import { readTable } from '../dist/data/table/read-table.js';
 
 const ROUNDS = 3;
 const COLUMNS = 30;

@@ -4,11 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { Random } from '../dist/core/random.js';
-import { computeLoss } from '../dist/model/loss.js';
-import { toModelFile } from '../dist/model/model-file.js';
-import { makeNode } from '../dist/model/onnx/nodes.js';
-import { makeTensor, makeValueInfo } from '../dist/model/onnx/tensors.js';
-import { TrainableModel } from '../dist/model/trainable-model.js';
+import { computeLoss } from '../dist/metrics/loss.js';
+import { toModelFile } from '../dist/onnx/analysis/model-file.js';
+import { makeNode } from '../dist/onnx/format/nodes.js';
+import { makeTensor, makeValueInfo } from '../dist/onnx/format/tensors.js';
+import { TrainableModel } from '../dist/onnx/trainable-model.js';
 
 const [BATCH, COLUMNS, WIDTH] = [256, 8, 16];
 const [ROUNDS, STEPS] = [9, 200];

@@ -1,5 +1,5 @@
 // Round trips and a one-way stream between two processes on loopback, beside raw TCP.
-import { generateKeyPair } from '../dist/ops/keygen.js';
+import { generateKeyPair } from '../dist/jobs/keygen.js';
 import { LinkPair } from './support/link-pair.js';
 import { scratchDirectory } from './support/processes.js';
 import { interleave, isQuick } from './support/rounds.js';

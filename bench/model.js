@@ -1,9 +1,9 @@
 // The arithmetic of one training step, both parties in one process and no link between them.
 import assert from 'node:assert';
 import { Random } from '../dist/core/random.js';
-import { computeLoss } from '../dist/model/loss.js';
-import { toModelFile } from '../dist/model/model-file.js';
-import { TrainableModel } from '../dist/model/trainable-model.js';
+import { computeLoss } from '../dist/metrics/loss.js';
+import { toModelFile } from '../dist/onnx/analysis/model-file.js';
+import { TrainableModel } from '../dist/onnx/trainable-model.js';
 import { BATCH_SIZE, SHAPES, noise, splitModel } from './support/networks.js';
 import { median } from './support/rounds.js';
 

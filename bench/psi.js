@@ -5,7 +5,7 @@ import { availableParallelism } from 'node:os';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { formatBytes, formatCount } from '../dist/core/text.js';
-import { intersect } from '../dist/privacy/psi.js';
+import { intersect } from '../dist/matching/ecdh/psi.js';
 
 const ROUNDS = 3;
 /** The library's rate does not depend on the size, so it is never given more than this. */

@@ -6,7 +6,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { freePort } from '../dist/core/free-port.js';
+import { freePort } from '../dist/core/net/free-port.js';
 import { packagePath } from '../dist/core/package-path.js';
 import { Random } from '../dist/core/random.js';
 

@@ -2,8 +2,8 @@
 import dgram from 'node:dgram';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { silentLogger } from '../dist/core/logger.js';
-import { jobMetrics } from '../dist/ops/job-metrics.js';
-import { openStats } from '../dist/ops/statsd.js';
+import { jobMetrics } from '../dist/observe/statsd/job-metrics.js';
+import { openStats } from '../dist/observe/statsd/statsd.js';
 
 /** The pace at which steps are fed. It decides how many of them share the cost of a flush. */
 const STEP_MS = 0.7;

@@ -2,8 +2,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import loadWabt from 'wabt';
 
-const source = new URL('../src/model/optimizer.wat', import.meta.url);
-const target = new URL('../dist/model/optimizer.wasm', import.meta.url);
+const source = new URL('../src/onnx/training/optimizer.wat', import.meta.url);
+const target = new URL('../dist/onnx/training/optimizer.wasm', import.meta.url);
 
 const wabt = await loadWabt();
 const module = wabt.parseWat('optimizer.wat', readFileSync(source, 'utf8'));

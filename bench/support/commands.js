@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { loadRuntime } from '../../dist/model/runtime/load-runtime.js';
+import { loadRuntime } from '../../dist/onnx/runtime/load-runtime.js';
 import { LOOPBACK, scratchDirectory, startProcess, unusedPort } from './processes.js';
 
 export const ROLES = ['leader', 'follower'];

@@ -1,7 +1,7 @@
 // The two split models that the benchmarks train.
 import { elementCount, floatTensor } from '../../dist/core/tensor.js';
-import { GraphBuilder } from '../../dist/model/onnx/graph-builder.js';
-import { makeValueInfo } from '../../dist/model/onnx/tensors.js';
+import { GraphBuilder } from '../../dist/onnx/format/graph-builder.js';
+import { makeValueInfo } from '../../dist/onnx/format/tensors.js';
 
 export const BATCH_SIZE = 256;
 

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { freePort } from '../../dist/core/free-port.js';
+import { freePort } from '../../dist/core/net/free-port.js';
 
 export const LOOPBACK = '127.0.0.1';
 const LONGEST_LIFE_MS = 600_000;

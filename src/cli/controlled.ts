@@ -1,7 +1,7 @@
 import { FedbridgeError, toFedbridgeError } from '../core/errors.js';
-import { lockDirectory } from '../job/directory-lock.js';
-import { serveControl } from '../ops/control.js';
-import type { Ending } from '../ops/control.js';
+import { lockDirectory } from '../run/control/directory-lock.js';
+import { serveControl } from '../run/control/control-server.js';
+import type { Ending } from '../run/control/control-server.js';
 import type { Watch } from './watching.js';
 
 const ENDINGS: Partial<Record<string, Ending['state']>> = { ABORTED: 'aborted', INTERRUPTED: 'interrupted' };

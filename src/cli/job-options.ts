@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { invalidArgument, messageOf } from '../core/errors.js';
 import type { Role } from '../core/role.js';
-import { flagOf, mostWorkers } from '../job/options.js';
-import type { JobOptions } from '../job/options.js';
+import { flagOf, mostWorkers } from '../jobs/options.js';
+import type { JobOptions } from '../jobs/options.js';
 import { withOwnAddresses, withScheduledRank } from './ranks.js';
 import type { RankFlags } from './ranks.js';
 

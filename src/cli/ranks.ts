@@ -1,8 +1,8 @@
 // Which worker this process is, and so which addresses are its own.
-import { parseAddress } from '../core/address.js';
+import { parseAddress } from '../core/net/address.js';
 import { deriveSeed } from '../core/random.js';
 import { invalidArgument } from '../core/errors.js';
-import { mostWorkers } from '../job/options.js';
+import { mostWorkers } from '../jobs/options.js';
 
 /** Each scheduler's variables for a process's rank and for their count, the innermost scheduler first. */
 const SCHEDULERS = [

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
-import { Bridge } from '../connect.js';
-import { isLoopback, parseAddress } from '../core/address.js';
+import { Bridge } from '../link/connect.js';
+import { isLoopback, parseAddress } from '../core/net/address.js';
 import { concatenated } from '../core/arrays.js';
 import { FedbridgeError, toFedbridgeError } from '../core/errors.js';
 import type { NumericArray, NumericDType } from '../core/tensor.js';

@@ -1,5 +1,5 @@
-import type { BridgeOptions } from '../connect.js';
-import type { Address } from '../core/address.js';
+import type { BridgeOptions } from '../link/connect.js';
+import type { Address } from '../core/net/address.js';
 import type { Logger } from '../core/logger.js';
 
 export const MAX_WORKERS = 1024;

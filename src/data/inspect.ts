@@ -1,9 +1,9 @@
 import { hasCode } from '../core/errors.js';
 import { silentLogger } from '../core/logger.js';
 import { formatCount, printable } from '../core/text.js';
-import { compareText } from './cells.js';
-import { counted, listNames } from './faults.js';
-import { readTable } from './read-table.js';
+import { compareText } from './read/cells.js';
+import { counted, listNames } from './read/faults.js';
+import { readTable } from './table/read-table.js';
 import {
   type CategoryColumn,
   type Column,
@@ -12,9 +12,9 @@ import {
   type Labels,
   type ReadOptions,
   type Table,
-} from './table.js';
-import { ColumnFault } from './survey.js';
-import { TargetFitter } from './target.js';
+} from './table/table.js';
+import { ColumnFault } from './table/type-inference.js';
+import { TargetFitter } from './features/target.js';
 
 const SHOWN_CATEGORIES = 4;
 /** Each costs another pass over the file. */

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { expect, it } from 'vitest';
 import { soak } from '../../bench/soak.js';
-import { checkpointsOf } from '../job/support.js';
+import { checkpointsOf } from '../jobs/support.js';
 import { ROLES, commandPair, expectFailure, metricsOf, run, start, until } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
 import { merged, writeTables } from '../support/tables.js';

@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { encodeRows } from '../../src/data/preprocess.js';
-import { readTable } from '../../src/data/read-table.js';
-import { floats, largestGap, modelPath, noise, plainSession } from '../model/support.js';
+import { encodeRows } from '../../src/data/features/preprocess.js';
+import { readTable } from '../../src/data/table/read-table.js';
+import { floats, largestGap, modelPath, noise, plainSession } from '../onnx/support.js';
 import { ROLES, commandPair, metricsOf, readJson, run } from '../support/cli.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { customers, filesIn, merged, parseCsv, writeTables } from '../support/tables.js';

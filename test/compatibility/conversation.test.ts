@@ -1,7 +1,7 @@
 // What two jobs say to each other. A later release must still pair with one that says exactly this.
 import path from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Iterations } from '../../src/bridge/iterations.js';
+import { Iterations } from '../../src/link/bridge/iterations.js';
 import { predict, train } from '../../src/index.js';
 import { pairOptions } from '../support/pair.js';
 import { scratch, scratchFile } from '../support/scratch.js';

@@ -5,15 +5,15 @@ import { Worker } from 'node:worker_threads';
 import { expect, onTestFinished, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
 import { Random, deriveSeed } from '../../src/core/random.js';
-import { flipLabels } from '../../src/privacy/label-protection.js';
-import { receiveBytes, sendBytes, sendCount } from '../../src/privacy/messages.js';
-import { verifySameIds } from '../../src/privacy/psi.js';
+import { flipLabels } from '../../src/methods/network/privacy/label-protection.js';
+import { receiveBytes, sendBytes, sendCount } from '../../src/protocol/bytes.js';
+import { verifySameIds } from '../../src/matching/ecdh/psi.js';
 import { connectPair } from '../support/pair.js';
 
 const hex = (bytes) => Buffer.from(bytes).toString('hex');
 
 test("an id's point and tag under a fixed key", async () => {
-  const worker = new Worker(packagePath('dist/privacy/curve-worker.js'), {
+  const worker = new Worker(packagePath('dist/matching/ecdh/curve-worker.js'), {
     workerData: { keySeed: new Uint8Array(64).fill(7) },
   });
   onTestFinished(() => worker.terminate());

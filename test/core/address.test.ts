@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatAddress, isLoopback, parseAddress } from '../../src/core/address.js';
+import { formatAddress, isLoopback, parseAddress } from '../../src/core/net/address.js';
 
 const SEEDED = { seed: 1, numRuns: 1000 };
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { Alarm, pause, systemClock } from '../../src/core/clock.js';
-import { VirtualClock } from '../channel/simulation/virtual-clock.js';
+import { VirtualClock } from '../link/channel/simulation/virtual-clock.js';
 
 test('an alarm rings once, at the earliest time asked for', async () => {
   const clock = new VirtualClock();

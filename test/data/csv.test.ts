@@ -1,10 +1,10 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { splitRows } from '../../src/data/csv-split.js';
-import { MAX_COLUMNS, MAX_LINE_CHARS } from '../../src/data/limits.js';
-import { readTable } from '../../src/data/read-table.js';
-import { digestRows } from '../../src/data/table.js';
+import { splitRows } from '../../src/data/read/csv/split.js';
+import { MAX_COLUMNS, MAX_LINE_CHARS } from '../../src/data/read/limits.js';
+import { readTable } from '../../src/data/table/read-table.js';
+import { digestRows } from '../../src/data/table/table.js';
 import { scratch } from '../support/scratch.js';
 import { csv, expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
 

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readTable } from '../../src/data/read-table.js';
-import { digestRows } from '../../src/data/table.js';
+import { readTable } from '../../src/data/table/read-table.js';
+import { digestRows } from '../../src/data/table/table.js';
 import { fixture } from '../support/scratch.js';
 import { expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { encodeRows, inputSpecs, parsePreprocess, PreprocessFitter } from '../../src/data/preprocess.js';
+import { encodeRows, inputSpecs, parsePreprocess, PreprocessFitter } from '../../src/data/features/preprocess.js';
 import { allRows, csv, encodeAll, fit, oneColumn, range, read, refusal } from './support.js';
 
 const MIXED = 'id,x,c,n\na,1,red,4\nb,3,blue,5\nc,,green,4\n';

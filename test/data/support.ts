@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
-import { keyAt } from '../../src/data/columns.js';
-import { encodeRows, PreprocessFitter } from '../../src/data/preprocess.js';
-import { readTable } from '../../src/data/read-table.js';
+import { keyAt } from '../../src/data/table/columns.js';
+import { encodeRows, PreprocessFitter } from '../../src/data/features/preprocess.js';
+import { readTable } from '../../src/data/table/read-table.js';
 import { scratchFile } from '../support/scratch.js';
 
 export const read = (content, options = {}) => readTable(scratchFile(content), options);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { inspectTable } from '../../src/data/inspect.js';
-import { describeIds, digestRows } from '../../src/data/table.js';
+import { describeIds, digestRows } from '../../src/data/table/table.js';
 import { scratchFile } from '../support/scratch.js';
 import { csv, range, read, refusal, valuesOf } from './support.js';
 

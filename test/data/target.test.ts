@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { predictionLines } from '../../src/data/predictions.js';
-import { encodeLabels, parseTarget, TargetFitter } from '../../src/data/target.js';
+import { predictionLines } from '../../src/jobs/scoring/predictions.js';
+import { encodeLabels, parseTarget, TargetFitter } from '../../src/data/features/target.js';
 import { allRows, oneColumn, range, read, refusal } from './support.js';
 
 const labelled = (labels) => read(oneColumn(labels, 'label'), { labelColumn: 'label' });

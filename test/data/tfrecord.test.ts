@@ -4,11 +4,11 @@ import { gzipSync } from 'node:zlib';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { blockPath, listBlocks } from '../../src/data/blocks.js';
-import { exampleIdBucket } from '../../src/data/fingerprint.js';
-import { readTable } from '../../src/data/read-table.js';
-import { digestRows } from '../../src/data/table.js';
-import { TargetFitter } from '../../src/data/target.js';
+import { blockPath, listBlocks } from '../../src/data/read/blocks.js';
+import { exampleIdBucket } from '../../src/fedlearner/farmhash.js';
+import { readTable } from '../../src/data/table/read-table.js';
+import { digestRows } from '../../src/data/table/table.js';
+import { TargetFitter } from '../../src/data/features/target.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { encodeAll, expectReadOrRefused, fit, range, read, refusal, valuesOf } from './support.js';
 

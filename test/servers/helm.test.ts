@@ -5,7 +5,7 @@ import path from 'node:path';
 import { loadAll } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
-import { generateKeyPair } from '../../src/ops/keygen.js';
+import { generateKeyPair } from '../../src/jobs/keygen.js';
 import { metricsOf, readJson, start } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
 import { fixture, scratch, scratchFile } from '../support/scratch.js';

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { Bridge } from '../../src/connect.js';
+import { Bridge } from '../../src/link/connect.js';
 import { freePorts } from './ports.js';
 
 /** A logger that keeps its lines as "level: message". */

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { abortJob } from '../../ops/control.js';
+import { abortJob } from '../../run/control/control-server.js';
 import { printLines } from '../watching.js';
 
 export async function run(command: Command): Promise<number> {

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { freePort } from '../../core/free-port.js';
+import { freePort } from '../../core/net/free-port.js';
 import { packagePath } from '../../core/package-path.js';
 import type { Role } from '../../core/role.js';
-import { supervise } from '../../ops/supervisor.js';
-import type { ChildSpec } from '../../ops/supervisor.js';
+import { supervise } from '../../server/supervisor.js';
+import type { ChildSpec } from '../../server/supervisor.js';
 import { PROGRAM } from '../program-path.js';
 import { openLogger, printLines } from '../watching.js';
 

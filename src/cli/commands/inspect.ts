@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { inspect } from '../../job/inspect.js';
+import { inspect } from '../../jobs/inspect.js';
 import { openLogger, printLines } from '../watching.js';
 
 export async function run(command: Command): Promise<number> {

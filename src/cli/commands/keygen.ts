@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { generateKeyPair } from '../../ops/keygen.js';
+import { generateKeyPair } from '../../jobs/keygen.js';
 import { printLines } from '../watching.js';
 
 export async function run(command: Command): Promise<number> {

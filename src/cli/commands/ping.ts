@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { formatDuration } from '../../core/text.js';
-import { ping } from '../../job/ping.js';
+import { ping } from '../../jobs/ping.js';
 import { jobOptionsOf } from '../job-options.js';
 import { printLines, watched } from '../watching.js';
 

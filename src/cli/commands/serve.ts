@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { serve } from '../../job/serve.js';
-import type { ServeOptions } from '../../job/serve.js';
+import { serve } from '../../jobs/serve/serve.js';
+import type { ServeOptions } from '../../jobs/serve/serve.js';
 import { jobOptionsOf, secretOf } from '../job-options.js';
 import { watched } from '../watching.js';
 

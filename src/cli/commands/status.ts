@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { formatStatus, readStatus } from '../../ops/control.js';
+import { formatStatus, readStatus } from '../../run/control/control-server.js';
 import { printLines } from '../watching.js';
 
 export async function run(command: Command): Promise<number> {

@@ -1,11 +1,11 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { runDirectoryOf } from '../../job/options.js';
-import type { TrainOptions } from '../../job/options.js';
-import { RUN_FILES } from '../../job/store/files.js';
-import { checkTrainOptions, trainInLockedDirectory, workForRankZero } from '../../job/train.js';
-import { closingSummary } from '../../ops/closing-summary.js';
+import { runDirectoryOf } from '../../jobs/options.js';
+import type { TrainOptions } from '../../jobs/options.js';
+import { RUN_FILES } from '../../run/store/files.js';
+import { checkTrainOptions, trainInLockedDirectory, workForRankZero } from '../../jobs/train/train.js';
+import { closingSummary } from '../../observe/closing-summary.js';
 import { controlled } from '../controlled.js';
 import { isLaterRank, jobOptionsOf } from '../job-options.js';
 import { printLines, watched } from '../watching.js';
@@ -31,6 +31,6 @@ async function refreshReport(dir: string): Promise<void> {
   const changedAtMs = async (name: string): Promise<number> =>
     (await stat(join(dir, name)).catch(() => undefined))?.mtimeMs ?? 0;
   if ((await changedAtMs(RUN_FILES.report)) >= (await changedAtMs(RUN_FILES.summary))) return;
-  const { writeReport } = await import('../../ops/report/write-report.js');
+  const { writeReport } = await import('../../observe/report/write-report.js');
   await writeReport(dir);
 }

@@ -1,0 +1,37 @@
+import { randomBytes } from 'node:crypto';
+import { linkSync, lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { invalidArgument, messageOf, systemCodeOf } from '../core/errors.js';
+
+/** A secret that all of this user's processes on this machine share, for workers that were given no cluster token. */
+export function localToken(): string {
+  const uid = process.getuid?.();
+  const dir = join(tmpdir(), `fedbridge-workers-${uid}`);
+  const path = join(dir, 'token');
+  try {
+    mkdirSync(dir, { recursive: true, mode: 0o700 });
+    const stats = lstatSync(dir);
+    if (!stats.isDirectory() || stats.uid !== uid || stats.mode & 0o077) throw new Error(`${dir} is not private`);
+    createOnce(path, randomBytes(32).toString('hex'));
+    return readFileSync(path, 'utf8');
+  } catch (cause) {
+    throw invalidArgument(
+      `Cannot make a token for the workers: ${messageOf(cause)}. Give --cluster-token-file.`,
+      cause,
+    );
+  }
+}
+
+/** Of workers that start together, one wins, and none sees a file half written. */
+function createOnce(path: string, content: string): void {
+  const draft = `${path}.${randomBytes(8).toString('hex')}`;
+  writeFileSync(draft, content, { mode: 0o600 });
+  try {
+    linkSync(draft, path);
+  } catch (caught) {
+    if (systemCodeOf(caught) !== 'EEXIST') throw caught;
+  } finally {
+    rmSync(draft);
+  }
+}

@@ -1,0 +1,156 @@
+import { elementCount } from '../../core/tensor.js';
+import { formatCount, quoted } from '../../core/text.js';
+import { fold, hashText } from '../read/cells.js';
+import { columnFinder, keyAt, wideIntegerAt } from '../table/columns.js';
+import { type Encoding, type InputEncoding, isIntegerType, type Preprocess, widthOf } from './encoding.js';
+import { dataError, locate } from '../read/faults.js';
+import { type EncodedInput, Features } from './features.js';
+import type { Column, NumberColumn, Table } from '../table/table.js';
+
+/** Filling this many entries at a time keeps the rows being written in the cache. */
+const TILE_ENTRIES = 2 ** 16;
+/** Beyond this a standardised value grows only with its logarithm, so that one wild cell cannot swamp a batch. */
+const TAIL_START = 6;
+
+const ARRAYS = { float32: Float32Array, float64: Float64Array, int32: Int32Array, int64: BigInt64Array };
+
+type Values = InstanceType<(typeof ARRAYS)[keyof typeof ARRAYS]>;
+/** Writes the entries for one of the table's rows, starting at an index of the input. */
+type Writer = (row: number, at: number) => void;
+
+interface Job {
+  table: Table;
+  input: InputEncoding;
+  values: Values;
+  column: Column;
+  /** Where a row's value is in the column. */
+  indexOf: (row: number) => number;
+}
+
+/** Serving encodes a few rows at a time, and must not index a large vocabulary for each request. */
+const positionsByVocabulary = new WeakMap<string[], Map<string, number>>();
+
+/** Encodes these rows of the table, in this order. */
+export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Array): Features {
+  const findColumn = columnFinder(table);
+  const widths = new Map(preprocess.schema.columns.map(({ name, width }) => [fold(name), width]));
+  const encodeInput = (input: InputEncoding): EncodedInput => {
+    const rowWidth = elementCount(input.rowShape);
+    const values = new ARRAYS[input.dtype](rows.length * rowWidth);
+    const writers = input.encodings.map((encoding) => {
+      const width = widths.get(fold(encoding.column)) ?? 1;
+      const indexOf = (row: number): number => row * width + encoding.element;
+      const write = writerOf(encoding, { table, input, values, column: findColumn(encoding.column), indexOf });
+      return { write, entryCount: widthOf([encoding]) };
+    });
+    const tileRows = Math.ceil(TILE_ENTRIES / rowWidth);
+    for (let start = 0; start < rows.length; start += tileRows) {
+      const end = Math.min(rows.length, start + tileRows);
+      let offset = 0;
+      for (const { write, entryCount } of writers) {
+        for (let i = start; i < end; i++) write(rows[i], i * rowWidth + offset);
+        offset += entryCount;
+      }
+    }
+    return { input, values };
+  };
+  return new Features(rows.length, preprocess.inputs.map(encodeInput));
+}
+
+function writerOf(encoding: Encoding, job: Job): Writer {
+  const { values, column, indexOf } = job;
+  const put = (at: number, value: number): void => {
+    if (values instanceof BigInt64Array) values[at] = BigInt(value);
+    else values[at] = value;
+  };
+  const keyOf = (row: number): string => keyAt(column, indexOf(row));
+  switch (encoding.method) {
+    case 'raw':
+      return isIntegerType(job.input.dtype) ? rawIntegerWriter(encoding, job) : rawFloatWriter(encoding, job);
+    case 'scale': {
+      const numbers = numbersOf(encoding, job).values;
+      const { center, scale } = encoding;
+      return (row, at) => void (values[at] = withTailsDrawnIn((numbers[indexOf(row)] - center) / scale) || 0);
+    }
+    case 'gap-flag': {
+      const numbers = numbersOf(encoding, job).values;
+      return (row, at) => void (values[at] = Number(Number.isNaN(numbers[indexOf(row)])));
+    }
+    case 'one-hot': {
+      const positions = positionsIn(encoding.vocabulary);
+      return (row, at) => {
+        const position = positions.get(keyOf(row));
+        if (position !== undefined) values[at + position] = 1;
+      };
+    }
+    case 'ordinal': {
+      const positions = positionsIn(encoding.vocabulary);
+      const middle = (positions.size - 1) / 2;
+      return (row, at) => void (values[at] = ((positions.get(keyOf(row)) ?? middle) - middle) / (middle || 1));
+    }
+    case 'lookup': {
+      const positions = positionsIn(encoding.vocabulary);
+      return (row, at) => put(at, (encoding.offset + (positions.get(keyOf(row)) ?? -1) + 1) % encoding.tableRows);
+    }
+    case 'hash':
+      return (row, at) => put(at, encoding.offset + (hashText(keyOf(row), encoding.salt) % encoding.buckets));
+  }
+}
+
+function withTailsDrawnIn(value: number): number {
+  const excess = Math.abs(value) - TAIL_START;
+  return excess > 0 ? Math.sign(value) * (TAIL_START + Math.log1p(excess)) : value;
+}
+
+function positionsIn(vocabulary: string[]): Map<string, number> {
+  const positions = positionsByVocabulary.get(vocabulary) ?? new Map(vocabulary.map((key, i) => [key, i]));
+  positionsByVocabulary.set(vocabulary, positions);
+  return positions;
+}
+
+function numbersOf(encoding: Encoding, { column, table }: Job): NumberColumn {
+  if ('values' in column) return column;
+  throw dataError(
+    `${table.path}: the column ${quoted(encoding.column)} holds text, but the model is trained on numbers.`,
+  );
+}
+
+function rawFloatWriter(encoding: Encoding, job: Job): Writer {
+  const { values, indexOf } = job;
+  const numbers = numbersOf(encoding, job).values;
+  return (row, at) => {
+    const value = numbers[indexOf(row)];
+    if (Number.isNaN(value)) throw gapFault(encoding, job, row);
+    values[at] = value;
+  };
+}
+
+function rawIntegerWriter(encoding: Encoding & { method: 'raw' }, job: Job): Writer {
+  const { values, indexOf, input, table } = job;
+  const column = numbersOf(encoding, job);
+  const { tableRows } = encoding;
+  const [least, most] = input.dtype === 'int32' ? [-(2 ** 31), 2 ** 31 - 1] : [-(2 ** 63), 2 ** 64];
+  return (row, at) => {
+    const value = column.values[indexOf(row)];
+    if (Number.isNaN(value)) throw gapFault(encoding, job, row);
+    // ONNX counts a negative index from the end of the table.
+    const fits = tableRows === undefined ? value >= least && value <= most : value >= -tableRows && value < tableRows;
+    if (!Number.isInteger(value) || !fits) {
+      const needed = tableRows === undefined ? `an ${input.dtype}` : `a row of a table of ${formatCount(tableRows)}`;
+      const advice = tableRows === undefined ? 'name the column in --categorical' : 'give --preprocess auto';
+      throw dataError(
+        `${locate(table, table.places[row], encoding.column)}: ${value} is not ${needed}, ` +
+          `as the input ${quoted(input.name)} needs. Correct it, or ${advice}.`,
+      );
+    }
+    if (values instanceof BigInt64Array) values[at] = wideIntegerAt(column, indexOf(row)) ?? BigInt(value);
+    else values[at] = value;
+  };
+}
+
+function gapFault({ column }: Encoding, { table }: Job, row: number): Error {
+  return dataError(
+    `${locate(table, table.places[row], column)}: the value is missing, and this column is fed to the model as it is. ` +
+      'Fill it in, or train with --preprocess auto.',
+  );
+}

@@ -1,0 +1,199 @@
+import { formatCount, quoted } from '../../core/text.js';
+import { compareText } from '../read/cells.js';
+import { counted, dataError, listNames, locate } from '../read/faults.js';
+import { labelKey } from '../table/labels.js';
+import { MAX_CLASSES } from '../read/limits.js';
+import { Moments } from './moments.js';
+import { parseNumber, stored } from '../table/numbers.js';
+import { parseStored } from './stored-json.js';
+import type { Labels, Table } from '../table/table.js';
+
+const MAX_INTEGER_CLASSES = 20;
+
+export interface TargetOptions {
+  loss: 'auto' | 'bce' | 'ce' | 'mse';
+  positiveLabel?: string;
+  /** Whether a regression's labels are standardised. */
+  scale: boolean;
+}
+
+/** How labels become the numbers that the loss takes. */
+export interface Target {
+  loss: 'bce' | 'ce' | 'mse';
+  /** As written in the file, sorted; of two, the positive one is last. */
+  classes?: string[];
+  /** What each class is matched by, whatever its spelling. */
+  classKeys?: string[];
+  /** A regression's label is `mean + scale * output`. */
+  mean?: number;
+  scale?: number;
+}
+
+interface LabelClass {
+  key: string;
+  value: number;
+  spellingCounts: Map<string, number>;
+}
+
+/** Learns the kind of task from the labels. `finish` may be called early, to check them, and again after `fitScale`. */
+export class TargetFitter {
+  /** It stops growing just past the limit. */
+  private readonly classes = new Map<string, LabelClass>();
+  private readonly moments = new Moments();
+  private numberCount = 0;
+  private wordCount = 0;
+  /** The first label that is no number, with its place. */
+  private firstWord: string | undefined;
+  private subject = 'The label column';
+  private isFromRecords = false;
+
+  constructor(private readonly options: TargetOptions) {}
+
+  /** Takes note of the labels in these rows, by default all. */
+  add(table: Table, rows?: Int32Array): void {
+    const { column, codes, texts, numbers } = labelsOf(table);
+    this.subject = `${table.path}: the label column ${quoted(column)}`;
+    this.isFromRecords = table.format === 'tfrecord';
+    const counts = new Int32Array(texts.length);
+    for (let i = 0; i < (rows ?? codes).length; i++) {
+      const row = rows ? rows[i] : i;
+      const code = codes[row];
+      if (code < 0) continue;
+      counts[code]++;
+      if (Number.isNaN(numbers[code])) {
+        this.wordCount++;
+        this.firstWord ??= `${locate(table, table.places[row], column)}: the label ${quoted(texts[code])}`;
+      } else this.numberCount++;
+    }
+    counts.forEach((count, code) => count > 0 && this.addSpelling(texts[code], numbers[code], count));
+  }
+
+  private addSpelling(text: string, value: number, count: number): void {
+    if (this.classes.size > MAX_CLASSES) return;
+    const key = labelKey(text, value);
+    const found = this.classes.get(key) ?? { key, value, spellingCounts: new Map<string, number>() };
+    found.spellingCounts.set(text, (found.spellingCounts.get(text) ?? 0) + count);
+    this.classes.set(key, found);
+  }
+
+  /** Takes a regression's mean and scale from the training rows; once for each block. Harmless for classes. */
+  fitScale(table: Table, trainRows: Int32Array): void {
+    const { codes, numbers } = labelsOf(table);
+    for (const row of trainRows) {
+      if (codes[row] >= 0 && !Number.isNaN(numbers[codes[row]])) this.moments.add(numbers[codes[row]]);
+    }
+  }
+
+  finish(): Target {
+    if (this.classes.size === 0) throw dataError(`${this.subject} is empty. Check --label-column.`);
+    const loss = this.options.loss === 'auto' ? this.chooseLoss() : this.options.loss;
+    if (loss === 'mse') return this.regression();
+    const classes = this.withPositiveLast(this.sortedClasses(loss));
+    return { loss, classes: classes.map(usualSpelling), classKeys: classes.map(({ key }) => key) };
+  }
+
+  private chooseLoss(): Target['loss'] {
+    const { size } = this.classes;
+    if (size <= 2) return 'bce';
+    if (this.firstWord && this.numberCount >= this.wordCount) {
+      throw dataError(
+        `${this.firstWord} is not a number, as most are. Correct it, or give --loss ce if it is a class.`,
+      );
+    }
+    const areFewIntegers =
+      size <= MAX_INTEGER_CLASSES && [...this.classes.values()].every(({ value }) => Number.isInteger(value));
+    return this.firstWord || areFewIntegers ? 'ce' : 'mse';
+  }
+
+  private regression(): Target {
+    if (this.firstWord) {
+      throw dataError(`${this.firstWord} is not a number, which --loss mse needs. Correct it, or give --loss auto.`);
+    }
+    if (this.options.positiveLabel !== undefined) {
+      throw dataError(`${this.subject} holds amounts, not two classes. Leave out --positive-label.`);
+    }
+    return this.options.scale ? { loss: 'mse', mean: this.moments.mean, scale: this.moments.scale } : { loss: 'mse' };
+  }
+
+  private sortedClasses(loss: 'bce' | 'ce'): LabelClass[] {
+    const classes = [...this.classes.values()].sort((a, b) =>
+      this.firstWord ? compareText(a.key, b.key) : a.value - b.value,
+    );
+    const names = listNames(classes.map(usualSpelling), 5);
+    if (classes.length === 1) {
+      // Records carry 0 and 1 as targets rather than as names, and a block may well hold only one of them.
+      if (this.isFromRecords && this.options.loss === 'bce' && ['0', '1'].includes(classes[0].key)) {
+        return [0, 1].map((value) => ({ key: `${value}`, value, spellingCounts: new Map([[`${value}`, 1]]) }));
+      }
+      throw dataError(
+        `${this.subject} holds only ${names}, and training needs two classes or more. Check --label-column.`,
+      );
+    }
+    if (classes.length > MAX_CLASSES) {
+      throw dataError(
+        `${this.subject} has more than ${formatCount(MAX_CLASSES)} classes, which is the limit. ` +
+          'Check --label-column, or give --loss mse for amounts.',
+      );
+    }
+    if (loss === 'bce' && classes.length > 2) {
+      throw dataError(
+        `${this.subject} has ${classes.length} classes (${names}), but --loss bce needs two. Give --loss auto.`,
+      );
+    }
+    return classes;
+  }
+
+  private withPositiveLast(classes: LabelClass[]): LabelClass[] {
+    const { positiveLabel } = this.options;
+    if (positiveLabel === undefined) return classes;
+    if (classes.length > 2) {
+      throw dataError(
+        `${this.subject} has ${counted(classes.length, 'class', 'classes')}, not two. Leave out --positive-label.`,
+      );
+    }
+    const text = positiveLabel.trim();
+    const key = labelKey(text, stored(parseNumber(text, '.')));
+    const position = classes.findIndex((found) => found.key === key || found.spellingCounts.has(text));
+    if (position >= 0) return [classes[1 - position], classes[position]];
+    const names = listNames(classes.map(usualSpelling));
+    throw dataError(`${this.subject} has no label ${quoted(text)}. Give --positive-label one of ${names}.`);
+  }
+}
+
+/** The commonest, with ties broken so that the order of the rows does not count. */
+function usualSpelling({ spellingCounts }: LabelClass): string {
+  return [...spellingCounts].sort(([a, aCount], [b, bCount]) => bCount - aCount || compareText(a, b))[0][0];
+}
+
+function labelsOf({ labels, path }: Table): Labels {
+  if (!labels) throw dataError(`${path} has no label column. Name it with --label-column.`);
+  return labels;
+}
+
+/** Each row's class index or scaled value; NaN for a row with no label, or with one that training never saw. */
+export function encodeLabels(target: Target, table: Table, rows: Int32Array): Float32Array {
+  const encoded = new Float32Array(rows.length).fill(NaN);
+  if (!table.labels) return encoded;
+  const { codes, texts, numbers } = table.labels;
+  const { classKeys, mean = 0, scale = 1 } = target;
+  const indexOfKey = new Map(classKeys?.map((key, index) => [key, index]));
+  const valueOfCode = numbers.map((value, code) =>
+    classKeys ? (indexOfKey.get(labelKey(texts[code], value)) ?? NaN) : (value - mean) / scale,
+  );
+  rows.forEach((row, i) => {
+    if (codes[row] >= 0) encoded[i] = valueOfCode[codes[row]];
+  });
+  return encoded;
+}
+
+export function parseTarget(json: unknown, path: string): Target {
+  return parseStored<Target>(json, path, (z) => {
+    const names = z.array(z.string()).min(2);
+    return z.discriminatedUnion('loss', [
+      z.object({ loss: z.literal('mse'), mean: z.number().optional(), scale: z.number().positive().optional() }),
+      z
+        .object({ loss: z.enum(['bce', 'ce']), classes: names, classKeys: names })
+        .refine(({ classes, classKeys }) => classes.length === classKeys.length, 'each class needs a key'),
+    ]);
+  });
+}

@@ -1,0 +1,72 @@
+import { readdir, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { formatCount, quoted } from '../../core/text.js';
+import { compareText } from './cells.js';
+import { dataError, readFailure } from './faults.js';
+import { MAX_BLOCKS } from './limits.js';
+
+const MAX_DEPTH = 32;
+
+function isBlockName(name: string): boolean {
+  return name !== '' && !name.startsWith('.') && name !== '_SUCCESS' && !/[\\\0]/.test(name);
+}
+
+/**
+ * The ids of the files under a directory, sorted: `./00.tfrecord` at the top, `20240101/part-0` below it.
+ * The wildcard (`*`, `?`, `[a-z]`) may match a file's name, its id or its whole path.
+ */
+export async function listBlocks(dir: string, wildcard?: string): Promise<string[]> {
+  const paths: string[] = [];
+  await collectFiles(dir, [], paths).catch((caught: unknown) => {
+    throw readFailure(dir, caught);
+  });
+  const pattern = wildcardPattern(wildcard || '*');
+  const ids = paths
+    .map((path) => ({ path, id: path.includes('/') ? path : `./${path}` }))
+    .filter(({ path, id }) => [basename(path), path, id, join(dir, path)].some((form) => pattern.test(form)))
+    .map(({ id }) => id);
+  if (ids.length > 0) return ids.sort(compareText);
+  if (paths.length === 0) throw dataError(`${dir} holds no data files. Check the path.`);
+  throw dataError(`No file in ${dir} matches ${quoted(wildcard ?? '')}. Check --data-path-wildcard.`);
+}
+
+async function collectFiles(dir: string, parents: string[], paths: string[]): Promise<void> {
+  if (parents.length > MAX_DEPTH) {
+    throw dataError(`${dir} has directories more than ${MAX_DEPTH} deep. Look for a link that leads in a circle.`);
+  }
+  for (const entry of await readdir(join(dir, ...parents), { withFileTypes: true })) {
+    if (!isBlockName(entry.name)) continue;
+    const parts = [...parents, entry.name];
+    const target = entry.isSymbolicLink() ? await stat(join(dir, ...parts)) : entry;
+    if (target.isDirectory()) await collectFiles(dir, parts, paths);
+    else if (target.isFile() && paths.push(parts.join('/')) > MAX_BLOCKS) {
+      throw dataError(
+        `${dir} holds more than ${formatCount(MAX_BLOCKS)} files, which is the limit. Use larger blocks.`,
+      );
+    }
+  }
+}
+
+function wildcardPattern(wildcard: string): RegExp {
+  const source = wildcard.replace(/\[(!?)([^\]\\]+)\]|[^\w/]/g, (piece, not: string, set: string | undefined) => {
+    if (set !== undefined) return `[${not ? '^' : ''}${set}]`;
+    return { '*': '.*', '?': '.' }[piece] ?? `\\${piece}`;
+  });
+  try {
+    return new RegExp(`^${source}$`, 's');
+  } catch (cause) {
+    throw dataError(`--data-path-wildcard ${quoted(wildcard)} has a range that runs backwards. Correct it.`, cause);
+  }
+}
+
+/**
+ * The file of a block that the peer names: undefined unless `listBlocks` could have given that id. So no id climbs out
+ * of the directory, though the links that its owner has put in it are followed.
+ */
+export async function blockPath(dir: string, id: string): Promise<string | undefined> {
+  const parts = id.replace(/^\.\//, '').split('/');
+  if (parts.length > MAX_DEPTH + 1 || !parts.every(isBlockName)) return undefined;
+  const path = join(dir, ...parts);
+  const stats = await stat(path).catch(() => undefined);
+  return stats?.isFile() ? path : undefined;
+}

@@ -1,0 +1,181 @@
+import { formatCount } from '../../core/text.js';
+import { categoryKey, detached, isGap, scalarsOf, textOf } from '../read/cells.js';
+import { parseDate } from './dates.js';
+import { counted, dataError, locate, type Origin } from '../read/faults.js';
+import { withRoom } from './growing.js';
+import { MAX_CATEGORIES } from '../read/limits.js';
+import { inRange, parseNumber, parsePlainNumber, splitUnit, stored } from './numbers.js';
+import type { Batch, Scalar } from '../read/row-source.js';
+import { looksNumeric, Misfit, type Reading } from './type-inference.js';
+import type { CategoryColumn, Column, NumberColumn } from './table.js';
+import { TextIndex } from './text-index.js';
+
+/** More room than this is taken only as rows arrive, since an estimate can be far off. */
+const MAX_RESERVED_VALUES = 2 ** 28;
+const MAX_SPELLINGS = 2 ** 12;
+
+export interface ColumnBuilder {
+  add(batch: Batch): void;
+  finish(): Column;
+}
+
+export function columnBuilders(origin: Origin, readings: readonly Reading[], rowEstimate: number): ColumnBuilder[] {
+  const rowWidth = readings.reduce((sum, { width }) => sum + width, 0);
+  const rowRoom = Math.floor(Math.min(rowEstimate * 1.25, MAX_RESERVED_VALUES / rowWidth));
+  return readings.map((reading) =>
+    reading.kind === 'category'
+      ? new CategoryBuilder(origin, reading, rowRoom)
+      : new NumberBuilder(origin, reading, rowRoom),
+  );
+}
+
+/** Hands over the values of a column one by one, checking the length of its lists. */
+function forEachValue(
+  origin: Origin,
+  { index, width, name, isGuess }: Reading,
+  { rows, places }: Batch,
+  builder: { push(value: Scalar, place: number): void },
+): void {
+  for (let i = 0; i < rows.length; i++) {
+    const cell = rows[i][index];
+    if (width === 1 && !Array.isArray(cell)) {
+      builder.push(cell, places[i]);
+      continue;
+    }
+    const values = cell === null ? new Array<null>(width).fill(null) : scalarsOf(cell);
+    if (values.length !== width) {
+      if (isGuess) throw new Misfit(origin, places[i], name);
+      throw dataError(
+        `${locate(origin, places[i], name)}: it has ${counted(values.length, 'value')}, where other rows have ${width}. ` +
+          'Pad the lists to one length, or name the column in --exclude.',
+      );
+    }
+    for (const value of values) builder.push(value, places[i]);
+  }
+}
+
+class NumberBuilder implements ColumnBuilder {
+  private values: Float32Array | Float64Array;
+  private wideIntegers: BigInt64Array | undefined;
+  private length = 0;
+  private readonly mayBePlain: boolean;
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly reading: Reading,
+    rowRoom: number,
+  ) {
+    this.values = new (reading.kind === 'date' ? Float64Array : Float32Array)(rowRoom * reading.width);
+    this.mayBePlain = reading.kind === 'number' && !reading.unit;
+  }
+
+  add(batch: Batch): void {
+    this.values = withRoom(this.values, this.length + batch.rows.length * this.reading.width);
+    forEachValue(this.origin, this.reading, batch, this);
+  }
+
+  push(cell: Scalar, place: number): void {
+    let value =
+      this.mayBePlain && typeof cell === 'string' ? parsePlainNumber(cell, this.reading.decimalMark ?? '.') : NaN;
+    if (Number.isNaN(value)) value = this.parse(cell, place);
+    if (Math.abs(value) >= 2 ** 24) this.makeRoomForLarge(value, cell);
+    this.values[this.length++] = stored(value);
+  }
+
+  private parse(cell: Scalar, place: number): number {
+    if (typeof cell === 'number' && this.mayBePlain && !Number.isNaN(inRange(cell))) return cell;
+    const text = textOf(cell);
+    if (isGap(text)) return NaN;
+    const value = this.parseText(text);
+    if (Number.isNaN(value)) throw new Misfit(this.origin, place, this.reading.name);
+    return value;
+  }
+
+  private parseText(text: string): number {
+    const { kind, dateOrder, unit, decimalMark = '.', isMarkUnknown, isGuess } = this.reading;
+    if (kind === 'date') return parseDate(text, dateOrder);
+    if (isGuess && isMarkUnknown && text.includes(',')) return NaN;
+    if (!unit) return parseNumber(text, decimalMark);
+    const split = splitUnit(text);
+    return split.unit === unit ? parseNumber(split.amount, decimalMark) : NaN;
+  }
+
+  private makeRoomForLarge(value: number, cell: Scalar): void {
+    if (this.values instanceof Float32Array && Math.fround(value) !== value) {
+      const doubles = new Float64Array(this.values.length);
+      doubles.set(this.values.subarray(0, this.length));
+      this.values = doubles;
+    }
+    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || typeof cell === 'number' || !/^-?\d+$/.test(textOf(cell))) return;
+    const integer = BigInt(textOf(cell));
+    if (integer >= 2n ** 64n || integer < -(2n ** 63n)) return;
+    this.wideIntegers = withRoom(this.wideIntegers ?? new BigInt64Array(0), this.values.length);
+    this.wideIntegers[this.length] = integer;
+  }
+
+  finish(): NumberColumn {
+    return { values: this.values.subarray(0, this.length), wideIntegers: this.wideIntegers };
+  }
+}
+
+class CategoryBuilder implements ColumnBuilder {
+  private codes: Int32Array;
+  private length = 0;
+  private readonly keys = new TextIndex();
+  /** A short cut from a cell as it is written. */
+  private readonly codeOfCell = new Map<Scalar, number>();
+  private readonly isNumeric = [false];
+  /** The numbers and dates less the words. If they are not outnumbered, the guess of a category was wrong. */
+  private numericLead = 0;
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly reading: Reading,
+    rowRoom: number,
+  ) {
+    this.codes = new Int32Array(rowRoom * reading.width);
+    this.keys.numberOf('');
+  }
+
+  add(batch: Batch): void {
+    this.codes = withRoom(this.codes, this.length + batch.rows.length * this.reading.width);
+    forEachValue(this.origin, this.reading, batch, this);
+  }
+
+  push(cell: Scalar, place: number): void {
+    const code = this.codeOfCell.get(cell) ?? this.define(cell, place);
+    if (code > 0) this.numericLead += this.isNumeric[code] ? 1 : -1;
+    this.codes[this.length++] = code;
+  }
+
+  private define(cell: Scalar, place: number): number {
+    const text = textOf(cell);
+    const code = isGap(text) ? 0 : this.codeOfKey(categoryKey(text), text, place);
+    if (this.codeOfCell.size < MAX_SPELLINGS)
+      this.codeOfCell.set(typeof cell === 'string' ? detached(cell) : cell, code);
+    return code;
+  }
+
+  private codeOfKey(key: string, text: string, place: number): number {
+    const code = this.keys.numberOf(key);
+    if (code > MAX_CATEGORIES) throw this.tooMany(place);
+    if (code === this.isNumeric.length) this.isNumeric.push(this.isInDoubt && looksNumeric(text));
+    return code;
+  }
+
+  private get isInDoubt(): boolean {
+    return this.reading.isGuess && !this.reading.isKindGiven;
+  }
+
+  private tooMany(place: number): Error {
+    return dataError(
+      `${locate(this.origin, place, this.reading.name)}: the column has more than ${formatCount(MAX_CATEGORIES)} ` +
+        'categories, which is the limit. If it is an id or free text, name it in --exclude.',
+    );
+  }
+
+  finish(): CategoryColumn {
+    if (this.isInDoubt && this.numericLead >= 0) throw new Misfit(this.origin, 1, this.reading.name);
+    return { codes: this.codes.subarray(0, this.length), keys: this.keys.texts };
+  }
+}

@@ -1,0 +1,26 @@
+import { quoted } from '../../core/text.js';
+import { fold } from '../read/cells.js';
+import { dataError } from '../read/faults.js';
+import type { Column, NumberColumn, Table } from './table.js';
+
+/** A table's feature columns by name, in any letter case. */
+export function columnFinder(table: Table): (name: string) => Column {
+  const byName = new Map(table.schema.columns.map(({ name }, i) => [fold(name), table.columns[i]]));
+  return (name) => {
+    const column = byName.get(fold(name));
+    if (!column) throw dataError(`${table.path} has no feature column ${quoted(name)}.`);
+    return column;
+  };
+}
+
+/** The integer at an index with all its digits, if a double cannot hold it. */
+export function wideIntegerAt({ wideIntegers }: NumberColumn, index: number): bigint | undefined {
+  return wideIntegers?.[index] || undefined;
+}
+
+/** Any value as a category: empty for a gap. */
+export function keyAt(column: Column, index: number): string {
+  if ('codes' in column) return column.keys[column.codes[index]];
+  const value = column.values[index];
+  return Number.isNaN(value) ? '' : String(wideIntegerAt(column, index) ?? value);
+}

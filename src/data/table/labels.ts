@@ -1,0 +1,104 @@
+import { quoted } from '../../core/text.js';
+import { fold, isGap, textOf } from '../read/cells.js';
+import { dataError, locate, type Origin } from '../read/faults.js';
+import { withRoom } from './growing.js';
+import { inRange, parseNumber, splitUnit, stored } from './numbers.js';
+import type { Batch } from '../read/row-source.js';
+import { Misfit, type Reading } from './type-inference.js';
+import type { Labels } from './table.js';
+import { TextIndex } from './text-index.js';
+
+const TRUTHS = new Map([
+  ...['true', 't', 'yes', 'y', '1', '1.0', '1,0'].map((word) => [word, 1] as const),
+  ...['false', 'f', 'no', 'n', '0', '0.0', '0,0'].map((word) => [word, 0] as const),
+]);
+
+/** What the spellings of one label share. */
+export function labelKey(text: string, value: number): string {
+  return Number.isNaN(value) ? fold(text) : String(value);
+}
+
+export class LabelBuilder {
+  private codes = new Int32Array(0);
+  private rowCount = 0;
+  private readonly index = new TextIndex();
+  private readonly texts = this.index.texts;
+  private readonly numbers: number[] = [];
+  private readonly gapCodes: number[] = [];
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly reading: Reading,
+  ) {}
+
+  add({ rows, places }: Batch): void {
+    this.codes = withRoom(this.codes, this.rowCount + rows.length);
+    rows.forEach((row, i) => {
+      const cell = row[this.reading.index];
+      if (Array.isArray(cell)) {
+        const where = locate(this.origin, places[i], this.reading.name);
+        throw dataError(`${where}: the label is a list of ${cell.length} values. Give each row one label.`);
+      }
+      const text = textOf(cell);
+      const code = this.index.numberOf(text);
+      if (code === this.numbers.length) {
+        this.numbers.push(stored(typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i])));
+        if (isGap(text)) this.gapCodes.push(code);
+      }
+      this.codes[this.rowCount++] = code;
+    });
+  }
+
+  private numberIn(text: string, place: number): number {
+    const { name, decimalMark = '.', isMarkUnknown, isGuess } = this.reading;
+    const amount = /[\p{Sc}%]/u.test(text) ? splitUnit(text).amount : text;
+    const value = parseNumber(amount, decimalMark);
+    const mayNeedOtherMark = Number.isNaN(value)
+      ? !Number.isNaN(parseNumber(amount, decimalMark === '.' ? ',' : '.'))
+      : isMarkUnknown && amount.includes(',');
+    if (isGuess && mayNeedOtherMark) throw new Misfit(this.origin, place, name);
+    return value;
+  }
+
+  finish(): Labels {
+    const gaps = new Set(this.gapCodes.filter((code) => !this.isClassNamedLikeGap(this.texts[code])));
+    const codes = this.codes.subarray(0, this.rowCount).map((code) => (gaps.has(code) ? -1 : code));
+    return { column: this.reading.name, codes, texts: this.texts, numbers: this.numbers };
+  }
+
+  /** `-` is a class beside `+`, and so is `none` beside words such as `mild` and `severe`. */
+  private isClassNamedLikeGap(text: string): boolean {
+    if (text === '-') return this.texts.includes('+');
+    const isWord = (other: string, code: number): boolean =>
+      Number.isNaN(this.numbers[code]) && !isGap(other) && !TRUTHS.has(fold(other));
+    return fold(text) === 'none' && this.texts.some(isWord);
+  }
+}
+
+/** Reads the true/false column that marks the validation rows. */
+export class FlagBuilder {
+  private flags = new Uint8Array(0);
+  private rowCount = 0;
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly column: { name: string; index: number },
+  ) {}
+
+  add({ rows, places }: Batch): void {
+    this.flags = withRoom(this.flags, this.rowCount + rows.length);
+    rows.forEach((row, i) => {
+      const text = String(row[this.column.index] ?? '').trim();
+      const flag = TRUTHS.get(text.toLowerCase());
+      if (flag === undefined) {
+        const where = locate(this.origin, places[i], this.column.name);
+        throw dataError(`${where}: ${quoted(text)} is neither true nor false, as --valid-column needs.`);
+      }
+      this.flags[this.rowCount++] = flag;
+    });
+  }
+
+  finish(): Uint8Array {
+    return this.flags.subarray(0, this.rowCount);
+  }
+}

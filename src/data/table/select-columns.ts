@@ -1,0 +1,101 @@
+import { formatCount, quoted } from '../../core/text.js';
+import { fold } from '../read/cells.js';
+import { dataError, listNames } from '../read/faults.js';
+import { MAX_COLUMNS } from '../read/limits.js';
+import type { RowSource } from '../read/row-source.js';
+import type { ColumnSchema, ReadOptions } from './table.js';
+
+export interface SelectedColumn {
+  name: string;
+  /** Its position in the file. */
+  index: number;
+  /** What flags or a saved schema have settled about it. */
+  given?: Partial<ColumnSchema>;
+}
+
+export interface Selection {
+  id?: SelectedColumn;
+  label?: SelectedColumn;
+  valid?: SelectedColumn;
+  features: SelectedColumn[];
+}
+
+/** Gives each of the file's columns its use. */
+export function selectColumns(source: RowSource, options: ReadOptions): Selection {
+  const header = new Header(source);
+  const { idColumn, labelColumn, validColumn, schema } = options;
+  const isRecords = source.format === 'tfrecord';
+  const idName = idColumn ?? (isRecords ? 'example_id' : 'id');
+  const isIdOptional = options.idOptional ?? (isRecords && idColumn === undefined);
+  const id = isIdOptional ? header.find(idName) : header.need(idName, 'Name the column of ids with --id-column.');
+  let label: SelectedColumn | undefined;
+  if (labelColumn !== undefined) {
+    const advice = 'Name the column of labels with --label-column.';
+    label = options.labelOptional ? header.find(labelColumn) : header.need(labelColumn, advice);
+  }
+  const valid = validColumn === undefined ? undefined : header.need(validColumn, 'Check --valid-column.');
+
+  const reserved = [id, label, valid].filter((column) => column !== undefined);
+  const twice = reserved.find(({ index }, i) => reserved.findIndex((other) => other.index === index) < i);
+  if (twice) {
+    throw dataError(
+      `${source.path}: the column ${quoted(twice.name)} is given two uses. ` +
+        'Name different columns in --id-column, --label-column and --valid-column.',
+    );
+  }
+  const features = schema
+    ? schema.columns.map((given) => ({ ...header.need(given.name, 'The model is trained on it, so add it.'), given }))
+    : chosenFeatures(header, options, reserved);
+  return { id, label, valid, features };
+}
+
+function chosenFeatures(header: Header, options: ReadOptions, reserved: SelectedColumn[]): SelectedColumn[] {
+  const indicesOf = (names: readonly string[] | undefined, flag: string): Set<number> =>
+    new Set(names?.map((name) => header.need(name, `Check ${flag}.`).index));
+  const chosen = indicesOf(options.columns, '--columns');
+  const excluded = indicesOf(options.exclude, '--exclude');
+  const categorical = indicesOf(options.categorical, '--categorical');
+  for (const { index } of reserved) excluded.add(index);
+  return header.columns
+    .filter(({ index }) => !excluded.has(index) && (!options.columns || chosen.has(index)))
+    .map((column) => (categorical.has(column.index) ? { ...column, given: { kind: 'category' } } : column));
+}
+
+class Header {
+  /** Those that have a name. */
+  readonly columns: SelectedColumn[];
+  private readonly byName = new Map<string, SelectedColumn>();
+
+  constructor(private readonly source: RowSource) {
+    const { path, names } = source;
+    if (names.length > MAX_COLUMNS) {
+      throw dataError(
+        `${path} has ${formatCount(names.length)} columns, and the limit is ${formatCount(MAX_COLUMNS)}. ` +
+          'Check that its rows end in line breaks, or export fewer columns.',
+      );
+    }
+    this.columns = names.map((name, index) => ({ name, index })).filter(({ name }) => name !== '');
+    for (const column of this.columns) {
+      const earlier = this.find(column.name);
+      if (earlier) {
+        const where = source.headerLine === undefined ? path : `${path}, line ${source.headerLine}`;
+        const both = `columns ${earlier.index + 1} and ${column.index + 1}`;
+        throw dataError(
+          `${where}: ${both} are both named ${quoted(column.name)}. Give each column a name of its own in the header.`,
+        );
+      }
+      this.byName.set(fold(column.name), column);
+    }
+  }
+
+  find(name: string): SelectedColumn | undefined {
+    return this.byName.get(fold(name));
+  }
+
+  need(name: string, advice: string): SelectedColumn {
+    const column = this.find(name);
+    if (column) return column;
+    const names = listNames(this.columns.map((other) => other.name));
+    throw dataError(`${this.source.path} has no column ${quoted(name)}. Its columns are ${names}. ${advice}`);
+  }
+}

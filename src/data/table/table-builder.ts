@@ -1,0 +1,110 @@
+import { formatCount, quoted } from '../../core/text.js';
+import { type ColumnBuilder, columnBuilders } from './column-builders.js';
+import { counted, dataError, locate } from '../read/faults.js';
+import { withRoom } from './growing.js';
+import { IdCollector } from './ids.js';
+import { FlagBuilder, LabelBuilder } from './labels.js';
+import { MAX_ROWS } from '../read/limits.js';
+import type { Selection } from './select-columns.js';
+import type { Batch, RowSource } from '../read/row-source.js';
+import type { Reading, Readings } from './type-inference.js';
+import type { ColumnSchema, ReadOptions, Table } from './table.js';
+
+const TOTALS_ROW = /^(grand )?(totals?|sum):?$/i;
+
+/** Turns batches of cells into a table. */
+export class TableBuilder {
+  private rowCount = 0;
+  private places = new Int32Array(0);
+  private readonly ids?: IdCollector;
+  private readonly labels?: LabelBuilder;
+  private readonly flags?: FlagBuilder;
+  private readonly columns: ColumnBuilder[];
+
+  constructor(
+    private readonly source: RowSource,
+    private readonly selection: Selection,
+    private readonly readings: Readings,
+    private readonly options: ReadOptions,
+  ) {
+    const { id, valid } = selection;
+    this.ids = id && new IdCollector(source, id.name, options.duplicates ?? 'refuse', (row) => this.places[row]);
+    this.labels = readings.label && new LabelBuilder(source, readings.label);
+    this.flags = valid && new FlagBuilder(source, valid);
+    this.columns = columnBuilders(source, readings.features, source.rowEstimate);
+  }
+
+  add(batch: Batch): void {
+    const kept = this.keptRows(batch);
+    if (this.rowCount > MAX_ROWS) {
+      throw dataError(
+        `${this.source.path} has more than ${formatCount(MAX_ROWS)} rows, which is the limit for one file. ` +
+          'Split it into a directory of blocks.',
+      );
+    }
+    this.labels?.add(kept);
+    this.flags?.add(kept);
+    for (const column of this.columns) column.add(kept);
+  }
+
+  private keptRows({ rows, places }: Batch): Batch {
+    const idIndex = this.selection.id?.index ?? 0;
+    const firstRow = this.rowCount;
+    this.places = withRoom(this.places, firstRow + rows.length);
+    const kept = rows.filter((row, i) => {
+      if (this.ids && !this.ids.add(row[idIndex], places[i])) return false;
+      this.places[this.rowCount++] = places[i];
+      return true;
+    });
+    if (kept.length === rows.length) return { rows, places };
+    return { rows: kept, places: [...this.places.subarray(firstRow, this.rowCount)] };
+  }
+
+  finish(): Table {
+    const { path, unit, format, description } = this.source;
+    const columns = this.columns.map((column) => column.finish());
+    const labels = this.labels?.finish();
+    this.checkRows();
+    return {
+      path,
+      unit,
+      format,
+      description,
+      rowCount: this.rowCount,
+      idColumn: this.selection.id?.name,
+      ids: this.ids?.ids,
+      schema: this.options.schema ?? { columns: this.readings.features.map(schemaOf) },
+      columns,
+      labels,
+      isValid: this.flags?.finish(),
+      places: this.places.subarray(0, this.rowCount),
+      hasLabel: labelTest(labels),
+    };
+  }
+
+  private checkRows(): void {
+    const { source, rowCount } = this;
+    // A later block may be empty, and so may a file to score.
+    if (rowCount === 0 && !this.options.schema) throw dataError(`${source.path} has column names but no rows.`);
+    const lastId = this.ids?.ids.at(-1);
+    if (source.format === 'csv' && lastId !== undefined && TOTALS_ROW.test(lastId)) {
+      const where = locate(source, this.places[rowCount - 1], this.selection.id?.name);
+      throw dataError(`${where}: ${quoted(lastId)} looks like a row of totals. Remove that row.`);
+    }
+    const skippedCount = this.ids?.skippedCount;
+    if (skippedCount) {
+      this.options.logger?.warn(
+        `${source.path}: left out ${counted(skippedCount, 'row')} with a repeated or empty id.`,
+      );
+    }
+  }
+}
+
+/** Made apart from the builder, so that the table does not keep it alive. */
+function labelTest(labels: Table['labels']): Table['hasLabel'] {
+  return (row) => labels !== undefined && labels.codes[row] >= 0;
+}
+
+function schemaOf({ name, kind, width, decimalMark, dateOrder }: Reading): ColumnSchema {
+  return { name, kind, width, ...(decimalMark === ',' && { decimalMark }), ...(dateOrder && { dateOrder }) };
+}

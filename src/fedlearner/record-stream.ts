@@ -1,0 +1,124 @@
+// Fedlearner's batches: the records of successive blocks end to end, with only the final short batch dropped.
+import type { Bridge } from '../link/connect.js';
+import { joined } from '../core/arrays.js';
+import { awaitedLater } from '../core/deferred.js';
+import { FedbridgeError } from '../core/errors.js';
+import { arrayOf, bytesOf } from '../core/tensor.js';
+import type { NumericArray, NumericDType, Tensors } from '../core/tensor.js';
+import { quoted } from '../core/text.js';
+import { encodeRows } from '../data/features/preprocess.js';
+import type { Preprocess } from '../data/features/preprocess.js';
+import type { Table } from '../data/table/table.js';
+import { loggerOf } from '../jobs/options.js';
+import { allRows } from '../data/table/source.js';
+import { gather } from '../methods/network/dataset.js';
+import type { Labels, ReadLabels, Rows } from '../methods/network/dataset.js';
+import type { Inputs } from '../jobs/train/inputs.js';
+
+export interface Records extends Rows {
+  ids: string[];
+  epoch: number;
+  /** How much of the epoch's blocks has been read. */
+  epochFraction: number;
+  /** The turn of the block in which the batch begins. */
+  turn: number;
+}
+
+interface Block {
+  id: string;
+  /** How many blocks came before it, over all epochs. */
+  turn: number;
+  epoch: number;
+  /** The same within its epoch. */
+  blocksDone: number;
+}
+
+/** The leader offers its blocks. A single file is not announced: both parties just read theirs in each epoch. */
+async function* ownBlocks(bridge: Bridge, { options, source }: Inputs, firstTurn: number): AsyncGenerator<Block> {
+  const { blockIds, layout } = source;
+  for (let turn = firstTurn; turn < blockIds.length * (options.epochs ?? 1); turn++) {
+    const blocksDone = turn % blockIds.length;
+    const id = blockIds[blocksDone];
+    const epoch = Math.floor(turn / blockIds.length) + 1;
+    if (layout === 'file' || (await bridge.offerBlock(id))) yield { id, turn, epoch, blocksDone };
+    else loggerOf(options).warn(`The follower refused the block ${quoted(id)}, so it is left out.`);
+  }
+  if (layout === 'blocks') await bridge.offerBlock('');
+}
+
+/** Later epochs repeat the ids, which is the only sign of them that a follower gets. */
+async function* offeredBlocks(bridge: Bridge): AsyncGenerator<Block> {
+  const seen = new Set<string>();
+  let epoch = 1;
+  for (let turn = 0, id; (id = await bridge.nextBlock()) !== undefined; turn++) {
+    if (seen.has(id)) {
+      seen.clear();
+      epoch++;
+    }
+    yield { id, turn, epoch, blocksDone: seen.size };
+    seen.add(id);
+  }
+}
+
+/** Reads each block while the one before it is in use. */
+async function* tables(bridge: Bridge, inputs: Inputs, firstTurn: number): AsyncGenerator<Block & { table: Table }> {
+  const { options, source } = inputs;
+  const isLed = options.role === 'follower' && source.layout === 'blocks';
+  const blocks = isLed ? offeredBlocks(bridge) : ownBlocks(bridge, inputs, firstTurn);
+  const readNext = async (): Promise<(Block & { table: Table }) | undefined> => {
+    const next = await blocks.next();
+    return next.done ? undefined : { ...next.value, table: await source.read(next.value.id) };
+  };
+  for (let current = await readNext(); current;) {
+    const ahead = awaitedLater(readNext());
+    yield current;
+    current = await ahead;
+  }
+}
+
+export async function* recordBatches(
+  bridge: Bridge,
+  inputs: Inputs,
+  { preprocess, readLabels, firstTurn }: { preprocess: Preprocess; readLabels?: ReadLabels; firstTurn: number },
+): AsyncGenerator<Records> {
+  const batchSize = inputs.options.batchSize as number;
+  let pieces: (Rows & { ids: string[]; turn: number })[] = [];
+  let held = 0;
+  for await (const { table, turn, epoch, blocksDone } of tables(bridge, inputs, firstTurn)) {
+    const rows = allRows(table);
+    const block = { features: encodeRows(preprocess, table, rows), labels: readLabels?.(table, rows) };
+    checkLabelled(table, block.labels);
+    for (let from = 0; from < rows.length;) {
+      const to = Math.min(rows.length, from + batchSize - held);
+      pieces.push({ ...gather(block, rows.subarray(from, to)), ids: table.ids?.slice(from, to) ?? [], turn });
+      held += to - from;
+      from = to;
+      if (held < batchSize) continue;
+      const epochFraction = (blocksDone + to / rows.length) / inputs.source.blockIds.length;
+      yield { ...joinRows(pieces), ids: pieces.flatMap(({ ids }) => ids), epoch, epochFraction, turn: pieces[0].turn };
+      [pieces, held] = [[], 0];
+    }
+  }
+}
+
+function checkLabelled(table: Table, labels: Labels | undefined): void {
+  const row = labels?.actual.findIndex(Number.isNaN) ?? -1;
+  if (row < 0) return;
+  const fault = `${table.path}: the record at ${table.places[row]} has no usable label`;
+  throw new FedbridgeError(
+    'INVALID_DATA',
+    `${fault}, and Fedlearner's protocol cannot leave a row out. Remove it on both sides.`,
+  );
+}
+
+function joinRows(pieces: Rows[]): Rows {
+  if (pieces.length === 1) return pieces[0];
+  const rowCount = pieces.reduce((sum, piece) => sum + piece.rowCount, 0);
+  const inputs: Tensors = {};
+  for (const [name, { dtype, shape }] of Object.entries(pieces[0].inputs)) {
+    const bytes = Buffer.concat(pieces.map((piece) => bytesOf(piece.inputs[name].data as NumericArray)));
+    inputs[name] = { dtype, shape: [rowCount, ...shape.slice(1)], data: arrayOf(dtype as NumericDType, bytes) };
+  }
+  const labelsBy = (kind: keyof Labels): Float32Array => joined(pieces.map(({ labels }) => (labels as Labels)[kind]));
+  return { rowCount, inputs, labels: pieces[0].labels && { actual: labelsBy('actual'), seen: labelsBy('seen') } };
+}

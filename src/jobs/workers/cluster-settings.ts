@@ -1,0 +1,52 @@
+import { invalidArgument } from '../../core/errors.js';
+import { MAX_WORKERS } from '../../cluster/settings.js';
+import type { ClusterSettings } from '../../cluster/settings.js';
+import { isLoopback, parseAddress } from '../../core/net/address.js';
+import { deriveSeed } from '../../core/random.js';
+import { linkSettings } from '../../link/transport/net/settings.js';
+import { mostWorkers } from '../options.js';
+import type { JobOptions } from '../options.js';
+import { localToken } from '../../cluster/local-token.js';
+
+/** Undefined for a party of one worker. */
+export function clusterSettings(options: JobOptions): ClusterSettings | undefined {
+  const maxWorkers = mostWorkers(options);
+  const { workers = maxWorkers, minWorkers = workers, workerRank: rank = 0, masterAddr, clusterToken, role } = options;
+  if (!(minWorkers >= 1 && minWorkers <= workers && workers <= maxWorkers && maxWorkers <= MAX_WORKERS)) {
+    throw invalidArgument(
+      `The counts must rise from 1 through --min-workers, --workers and --max-workers to at most ${MAX_WORKERS}.`,
+    );
+  }
+  if (maxWorkers === 1) return undefined;
+  if (rank >= maxWorkers)
+    throw invalidArgument(`--worker-rank ${rank} is too high for ${maxWorkers} workers, whose ranks start at 0.`);
+  if (options.protocol === 'fedlearner') {
+    throw invalidArgument(
+      "--workers needs fedbridge's own protocol. With Fedlearner, run each rank alone, with --worker-rank.",
+    );
+  }
+  if (masterAddr === undefined)
+    throw invalidArgument('Several workers need --master-addr, where rank 0 listens for the others.');
+  const link = linkSettings(options);
+  const master = parseAddress(masterAddr, '--master-addr');
+  if (clusterToken === link.token)
+    throw invalidArgument("The cluster token is the peer's token too. Give --cluster-token-file another.");
+  if (!isLoopback(master.host) && clusterToken === undefined) {
+    throw invalidArgument('--master-addr is beyond this machine, so the workers need --cluster-token-file.');
+  }
+  if (!isLoopback(master.host) && !link.tls && !options.insecure) {
+    throw invalidArgument(
+      '--master-addr is beyond this machine, and the workers would speak in clear text. Turn on TLS, or give --insecure.',
+    );
+  }
+  const { receiveTimeoutMs, maxBufferedBytes, maxTensorBytes, startTimeoutMs, logger } = link;
+  const { cert, key } = (link.tls?.context ?? {}) as { cert?: string; key?: string };
+  return {
+    ...{ rank, workers, minWorkers, maxWorkers, master, startTimeoutMs, logger },
+    // In a header, the token has to be plain characters.
+    token: deriveSeed(role, clusterToken ?? localToken()).toString('hex'),
+    tls: cert && key ? { cert, key } : undefined,
+    heartbeatTimeoutMs: link.heartbeatTimeoutsMs.fedbridge,
+    limits: { receiveTimeoutMs, maxBufferedBytes, maxTensorBytes },
+  };
+}

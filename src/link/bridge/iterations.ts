@@ -1,0 +1,233 @@
+import type { Link, LinkBasics, LinkListener } from '../channel/link.js';
+import type { DataMessage, Message } from '../channel/message.js';
+import type { Clock } from '../../core/clock.js';
+import { awaitedLater, deferred } from '../../core/deferred.js';
+import { FedbridgeError, invalidArgument, publicError, toFedbridgeError } from '../../core/errors.js';
+import { otherRole } from '../../core/role.js';
+import type { Tensor } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import { Blocks } from './blocks.js';
+import type { AcceptBlock } from './blocks.js';
+import { checkName, checkOutgoing } from './checks.js';
+import { Mailbox } from './mailbox.js';
+import { SendGate } from './send-gate.js';
+import { Watchdog, describeWanted } from './watchdog.js';
+import type { Wait, Wanted } from './watchdog.js';
+
+export interface IterationSettings extends LinkBasics {
+  receiveTimeoutMs: number;
+  acceptBlock?: AcceptBlock;
+}
+
+interface OpenIteration {
+  number: number;
+  startedAtMs: number;
+  sent: Set<string>;
+  received: Set<string>;
+}
+
+/** Iterations of start, data and commit over a link. The link is made with this as its listener. */
+export class Iterations<OwnLink extends Link = Link> implements LinkListener {
+  readonly link: OwnLink;
+  failure?: FedbridgeError;
+  private readonly gate: SendGate;
+  private readonly mailbox: Mailbox;
+  private readonly blocks: Blocks;
+  private readonly watchdog: Watchdog;
+  private open?: OpenIteration;
+  private nextNumber = 0;
+  private peerWants?: Wanted;
+  private hasPeerClosed = false;
+  private closing?: { sinceMs: number; done: Promise<void> };
+
+  constructor(
+    private readonly settings: IterationSettings,
+    private readonly clock: Clock,
+    makeLink: (listener: LinkListener) => OwnLink,
+  ) {
+    this.mailbox = new Mailbox(otherRole(settings.role), (cost) => this.link.release(cost));
+    this.blocks = new Blocks(settings.acceptBlock);
+    this.watchdog = new Watchdog(settings, clock, {
+      waits: () => this.waits(),
+      fullBufferBytes: () => (this.mailbox.heldBytes >= settings.maxBufferedBytes ? this.mailbox.heldBytes : undefined),
+      owedToPeer: () => this.owedToPeer(),
+      tellPeer: (wanted) => this.link.hasRoom && this.link.send({ kind: 'waiting', ...wanted }),
+      fail: (error) => this.link.fail(error),
+    });
+    this.link = makeLink(this);
+    this.gate = new SendGate(this.link);
+  }
+
+  async start(): Promise<void> {
+    this.checkUsable();
+    if (this.open)
+      throw invalidArgument(`Iteration ${this.open.number} is still open. Commit it before starting another.`);
+    this.open = { number: this.nextNumber++, startedAtMs: this.clock.nowMs(), sent: new Set(), received: new Set() };
+    await this.post({ kind: 'start', iteration: this.open.number });
+  }
+
+  async send(name: string, tensor: Tensor, typeUrl?: string): Promise<void> {
+    const { number: iteration, sent } = this.current('send');
+    checkOutgoing(name, tensor, this.settings);
+    if (typeUrl !== undefined) checkName(typeUrl);
+    if (sent.has(name)) throw invalidArgument(`${quoted(name)} has been sent already in iteration ${iteration}.`);
+    sent.add(name);
+    await this.post({ kind: 'data', iteration, name, tensor, typeUrl });
+  }
+
+  async receive(name: string): Promise<DataMessage> {
+    const { number: iteration, received } = this.current('receive');
+    checkName(name);
+    if (received.has(name))
+      throw invalidArgument(`${quoted(name)} has been received already in iteration ${iteration}.`);
+    received.add(name);
+    const sinceMs = this.clock.nowMs();
+    let message = this.mailbox.take(iteration, name);
+    if (!message) {
+      const { promise, resolve, reject } = deferred<DataMessage>();
+      this.mailbox.wait({ promise, resolve, reject, iteration, name, sinceMs });
+      this.watchdog.arm(sinceMs);
+      message = await promise;
+    }
+    this.settings.stats.record('trainer.bridge.receive_timing', this.clock.nowMs() - sinceMs, name);
+    return message;
+  }
+
+  async commit(): Promise<void> {
+    const { number: iteration, startedAtMs } = this.current('commit');
+    this.open = undefined;
+    this.mailbox.discardThrough(iteration);
+    this.settings.stats.record('trainer.bridge.iterator_step', iteration);
+    this.settings.stats.record('trainer.bridge.iterator_timing', this.clock.nowMs() - startedAtMs);
+    await this.post({ kind: 'commit', iteration });
+  }
+
+  async offerBlock(id: string): Promise<boolean> {
+    this.checkUsable();
+    checkName(id);
+    const verdict = awaitedLater(this.blocks.awaitVerdict(this.clock.nowMs()));
+    this.watchBlocks();
+    await this.post({ kind: 'block', name: id });
+    return verdict;
+  }
+
+  async nextBlock(): Promise<string | undefined> {
+    this.checkUsable();
+    const next = this.blocks.next(this.clock.nowMs());
+    this.watchBlocks();
+    return next;
+  }
+
+  close(): Promise<void> {
+    this.closing ??= { sinceMs: this.clock.nowMs(), done: this.finish() };
+    return this.closing.done;
+  }
+
+  onMessage(message: Message): void {
+    switch (message.kind) {
+      case 'start':
+        return this.mailbox.handleStart(message.iteration);
+      case 'data':
+        this.peerWants = undefined;
+        return this.mailbox.handleData(message);
+      case 'commit':
+        return this.mailbox.handleCommit(message.iteration);
+      case 'waiting':
+        this.peerWants = message;
+        return;
+      case 'verdict':
+        return this.closing ? undefined : this.blocks.handleVerdict(message.accepted);
+      case 'block':
+        this.blocks
+          .handleOffer(message.name, (accepted) => this.answerOffer(accepted))
+          .catch((caught) => this.link.fail(toFedbridgeError(caught)));
+    }
+  }
+
+  onRoom(): void {
+    this.gate.handleRoom(this.clock.nowMs());
+  }
+
+  onPeerClosed(): void {
+    this.hasPeerClosed = true;
+    this.mailbox.handlePeerClosed();
+    this.watchBlocks();
+  }
+
+  onFailure(error: FedbridgeError): void {
+    this.failure ??= error;
+    this.watchdog.stop();
+    this.gate.rejectWaits(error);
+    this.stopReceiving(error);
+  }
+
+  private async finish(): Promise<void> {
+    if (!this.failure) {
+      const committed = this.open ? this.commit() : undefined;
+      // Nothing will be read from here on, so the peer must not be kept waiting for room.
+      this.stopReceiving(new FedbridgeError('CLOSED', 'The bridge was closed while this call was waiting.'));
+      this.watchdog.arm(this.clock.nowMs());
+      await Promise.allSettled([committed, this.gate.drained]);
+      this.link.close();
+    }
+    await this.link.ended;
+    this.watchdog.stop();
+    if (this.failure) throw this.failure;
+  }
+
+  private stopReceiving(error: FedbridgeError): void {
+    this.mailbox.rejectThrough(Infinity, () => error);
+    this.mailbox.discardThrough(Infinity);
+    this.blocks.rejectWaits(error);
+  }
+
+  private async post(message: Message): Promise<void> {
+    const nowMs = this.clock.nowMs();
+    const turn = this.gate.pass(message, nowMs);
+    if (turn) {
+      this.watchdog.arm(nowMs);
+      await turn;
+    } else if (this.failure) throw this.failure;
+  }
+
+  /** Nothing may follow a close. */
+  private async answerOffer(accepted: boolean): Promise<void> {
+    if (!this.closing) await this.post({ kind: 'verdict', accepted });
+  }
+
+  private watchBlocks(): void {
+    const peer = otherRole(this.settings.role);
+    if (this.hasPeerClosed)
+      this.blocks.rejectWaits(publicError('NOT_SENT', `The ${peer} closed before the data ended.`));
+    else this.watchdog.arm(this.clock.nowMs());
+  }
+
+  private checkUsable(): void {
+    if (this.failure) throw this.failure;
+    if (this.closing) throw new FedbridgeError('CLOSED', 'The bridge has been closed.');
+  }
+
+  private current(action: string): OpenIteration {
+    this.checkUsable();
+    if (!this.open) throw invalidArgument(`There is no open iteration to ${action} in. Call start() first.`);
+    return this.open;
+  }
+
+  private waits(): Wait[] {
+    const waits = [...this.gate.waits, ...this.blocks.waits];
+    for (const { sinceMs, iteration, name } of this.mailbox.pending.values()) {
+      const tensor = { iteration, name };
+      waits.unshift({ sinceMs, tensor, purpose: `to send ${describeWanted(tensor)}` });
+      break;
+    }
+    if (this.closing) waits.push({ sinceMs: this.closing.sinceMs, purpose: 'to take the rest of the data and close' });
+    return waits;
+  }
+
+  private owedToPeer(): Wanted | undefined {
+    const wanted = this.peerWants;
+    if (!wanted) return undefined;
+    if (wanted.iteration >= this.nextNumber) return wanted;
+    return wanted.iteration === this.open?.number && !this.open.sent.has(wanted.name) ? wanted : undefined;
+  }
+}

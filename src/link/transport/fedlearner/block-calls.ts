@@ -1,0 +1,83 @@
+import { MAX_NAME_BYTES, violation } from '../../channel/message.js';
+import type { Signal } from '../../channel/message.js';
+import { pause } from '../../../core/clock.js';
+import { deferred } from '../../../core/deferred.js';
+import type { Deferred } from '../../../core/deferred.js';
+import type { Connection } from '../grpc/connection.js';
+import type { Dialler } from '../grpc/dialler.js';
+import { METHODS, messageType } from '../grpc/methods.js';
+import type { SendRequest, SendResponse } from '../grpc/methods.js';
+import { IDENTIFIER_HEADER, encodeOutcome, isSuccess } from './envelopes.js';
+
+const REQUEST = messageType<{ count?: number; blockId?: string }>('fedlearner.common.LoadDataBlockRequest');
+
+export interface BlockEvents {
+  deliver(signal: Signal): void;
+  onRefused(code: number): void;
+}
+
+/** Carries block offers and their verdicts as LoadDataBlock calls, which count the blocks accepted so far. */
+export class BlockCalls {
+  isOffering = false;
+  private offeredCount = 0;
+  private expectedCount = 0;
+  private judging?: Deferred<boolean> & { id: string };
+
+  constructor(
+    private readonly settings: { identifier: string; token: string; callTimeoutMs: number },
+    private readonly dialler: Dialler,
+    private readonly events: BlockEvents,
+  ) {}
+
+  async offer(blockId: string): Promise<void> {
+    const payload = REQUEST.serialize({ count: this.offeredCount || undefined, blockId: blockId || undefined });
+    let response: SendResponse | undefined;
+    this.isOffering = true;
+    await this.dialler.keepTrying(
+      async (connection) => (response = await this.call(connection, payload)) !== undefined,
+    );
+    this.isOffering = false;
+    if (!response) return;
+    if (response.code) return this.events.onRefused(response.code);
+    const accepted = isSuccess(response.payload);
+    if (accepted) this.offeredCount++;
+    this.events.deliver({ kind: 'verdict', accepted });
+  }
+
+  async answer({ payload }: SendRequest): Promise<SendResponse> {
+    const { count = 0, blockId = '' } = REQUEST.deserialize(payload);
+    if (count < this.expectedCount) return { payload: encodeOutcome(true) };
+    if (count > this.expectedCount || (this.judging && this.judging.id !== blockId)) {
+      throw violation(`block ${count} was offered out of turn`);
+    }
+    if (Buffer.byteLength(blockId) > MAX_NAME_BYTES) return { payload: encodeOutcome(false) };
+    const isRetry = this.judging !== undefined;
+    const { promise } = (this.judging ??= { ...deferred<boolean>(), id: blockId });
+    if (!isRetry) this.events.deliver({ kind: 'block', name: blockId });
+    return { payload: encodeOutcome(await promise) };
+  }
+
+  handleVerdict(accepted: boolean): void {
+    if (accepted) this.expectedCount++;
+    this.judging?.resolve(accepted);
+    this.judging = undefined;
+  }
+
+  /**
+   * Fedlearner may take long to find a block, and would queue it twice if asked again meanwhile. So the call has no
+   * deadline, and is given up only when its connection stops answering a call that the peer turns down unremembered.
+   */
+  private async call(connection: Connection, payload: Buffer): Promise<SendResponse | undefined> {
+    const { identifier, token, callTimeoutMs } = this.settings;
+    const settled = new AbortController();
+    const watch = async (): Promise<undefined> => {
+      for (;;) {
+        await pause(callTimeoutMs, settled.signal);
+        if (settled.signal.aborted) return;
+        await connection.call(METHODS.call, { type: 'HEARTBEAT', token }, callTimeoutMs);
+      }
+    };
+    const answered = connection.call(METHODS.loadDataBlock, { payload }, Infinity, { [IDENTIFIER_HEADER]: identifier });
+    return Promise.race([answered, watch()]).finally(() => settled.abort());
+  }
+}

@@ -1,0 +1,134 @@
+import { createServer as createHttp2Server } from 'node:http2';
+import { createServer as createTcpServer } from 'node:net';
+import type { Server, Socket } from 'node:net';
+import { createServer as createTlsServer } from 'node:tls';
+import type { TLSSocket } from 'node:tls';
+import { status } from '@grpc/grpc-js';
+import type { Address } from '../../../core/net/address.js';
+import { listenOn } from '../../../core/net/listen.js';
+import type { Logger } from '../../../core/logger.js';
+import type { Tls } from './tls.js';
+
+const MAX_STRANGERS = 64;
+const MAX_TRUSTED = 256;
+const STRANGER_LIFETIME_MS = 10_000;
+export const MAX_STREAMS_PER_CONNECTION = 16;
+const MAX_REFUSALS_LOGGED_PER_MINUTE = 10;
+const TLS_HANDSHAKE_BYTE = 0x16;
+
+/** Names a connection the way that gRPC's `getPeer` does. */
+export const callerOf = (socket: Socket): string => `${socket.remoteAddress}:${socket.remotePort}`;
+
+/** The listening socket. It checks TLS, and bounds what callers can hold until they have shown the token. */
+export class Doorway {
+  lastRefusal?: string;
+  private readonly server = createTcpServer({ noDelay: true }, (socket) => this.receive(socket));
+  private readonly tlsServer?: Server;
+  private readonly strangers = new Map<string, Socket>();
+  private readonly trusted = new Map<string, Socket>();
+  private readonly logged = new Set<string>();
+  private loggedSinceMs = 0;
+
+  constructor(
+    private readonly tls: Tls | undefined,
+    private readonly logger: Logger,
+    private readonly admit: (socket: Socket) => void,
+  ) {
+    if (!tls) return;
+    // Certificates are judged after the handshake, so that a refused caller can be told why.
+    const options = { ...tls.context, requestCert: true, rejectUnauthorized: false, ALPNProtocols: ['h2'] };
+    this.tlsServer = createTlsServer(options, (socket) => this.receiveSecure(socket, tls));
+  }
+
+  async open(address: Address): Promise<void> {
+    await listenOn(this.server, address, '--listen');
+    this.server.on('error', (error) => this.logger.debug(`Could not accept a connection: ${error.message}`));
+  }
+
+  /** Returns the caller's TCP socket. */
+  trust(caller: string): Socket | undefined {
+    const socket = this.strangers.get(caller);
+    if (this.strangers.delete(caller) && socket) remember(this.trusted, caller, socket, MAX_TRUSTED);
+    return this.trusted.get(caller);
+  }
+
+  logRefusal(caller: string, why: string): void {
+    if (performance.now() - this.loggedSinceMs > 60_000) {
+      this.logged.clear();
+      this.loggedSinceMs = performance.now();
+    }
+    const message = `Refused a caller from ${caller.replace(/^::ffff:|:\d+$/g, '')}: ${why}.`;
+    this.lastRefusal = message;
+    if (this.logged.has(message) || this.logged.size >= MAX_REFUSALS_LOGGED_PER_MINUTE) return;
+    this.logged.add(message);
+    this.logger.warn(message);
+  }
+
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.server.close(resolve));
+    for (const socket of [...this.strangers.values(), ...this.trusted.values()]) socket.destroy();
+    await closed;
+  }
+
+  private receive(socket: Socket): void {
+    const caller = callerOf(socket);
+    remember(this.strangers, caller, socket, MAX_STRANGERS);
+    const expiry = setTimeout(() => this.strangers.get(caller) === socket && socket.destroy(), STRANGER_LIFETIME_MS);
+    socket.on('error', () => {});
+    socket.once('close', () => {
+      clearTimeout(expiry);
+      for (const sockets of [this.strangers, this.trusted]) if (sockets.get(caller) === socket) sockets.delete(caller);
+    });
+    socket.once('readable', () => {
+      const opening = socket.read() as Buffer | null;
+      if (!opening) return void socket.destroy();
+      socket.unshift(opening);
+      this.route(socket, opening[0] === TLS_HANDSHAKE_BYTE);
+    });
+  }
+
+  private route(socket: Socket, speaksTls: boolean): void {
+    if (speaksTls && this.tlsServer) this.tlsServer.emit('connection', socket);
+    else if (speaksTls) {
+      this.logRefusal(callerOf(socket), 'it uses TLS, and this party has no certificate (--tls-cert)');
+      socket.resume().end('This port does not use TLS.\n');
+    } else if (this.tls) {
+      this.logRefusal(callerOf(socket), 'it has no TLS certificate');
+      turnAway(socket, 'it uses TLS, and this party has no certificate. Give --tls-cert, --tls-key and --tls-ca');
+    } else this.admit(socket);
+  }
+
+  private receiveSecure(socket: TLSSocket, tls: Tls): void {
+    socket.on('error', () => {});
+    const fault = tls.faultOf(socket);
+    if (!fault) return this.admit(socket);
+    this.logRefusal(callerOf(socket), `its certificate ${fault}`);
+    turnAway(socket, `it refused our certificate, which ${fault}`);
+  }
+}
+
+/** Adds a socket, making room by dropping the oldest. */
+function remember(sockets: Map<string, Socket>, caller: string, socket: Socket, limit: number): void {
+  for (const [oldCaller, oldest] of sockets) {
+    if (sockets.size < limit) break;
+    sockets.delete(oldCaller);
+    oldest.destroy();
+  }
+  sockets.set(caller, socket);
+}
+
+/** Answers every call with UNAUTHENTICATED and the reason, without letting it near our services. */
+function turnAway(socket: Socket, reason: string): void {
+  const answer = {
+    ':status': 200,
+    'content-type': 'application/grpc',
+    'grpc-status': status.UNAUTHENTICATED,
+    'grpc-message': encodeURI(reason),
+  };
+  createHttp2Server({ settings: { maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION } })
+    .on('stream', (stream) => {
+      stream.on('error', () => {}).resume();
+      if (!stream.destroyed) stream.respond(answer, { endStream: true });
+    })
+    .emit('connection', socket);
+}

@@ -1,0 +1,93 @@
+import type { FloatTensor, Tensors } from '../../../core/tensor.js';
+import { ScoreHistogram } from './score-histogram.js';
+
+/** A norm's bin is its float32 exponent and first 9 bits of mantissa: steps of 0.2% or less, at any scale. */
+const NORM_BIN_SHIFT = 14;
+const NORM_BINS = 2 ** (31 - NORM_BIN_SHIFT);
+const COSINE_BINS = 4096;
+
+const floatCell = new Float32Array(1);
+const floatCellBits = new Int32Array(floatCell.buffer);
+
+function normBin(norm: number): number {
+  floatCell[0] = norm;
+  return (floatCellBits[0] & 0x7fffffff) >> NORM_BIN_SHIFT;
+}
+
+function cosineBin(cosine: number): number {
+  return Math.min(COSINE_BINS - 1, ((cosine + 1) * (COSINE_BINS / 2)) | 0);
+}
+
+/** A score that ranks the labels backwards gives them away just as well. */
+const leakOf = (auc: number): number => Math.max(auc, 1 - auc);
+
+/**
+ * Measures the AUC with which the follower could tell binary labels from the gradients that it is sent, pooled over an
+ * epoch: by a row's norm, and by its cosine to the batch's mean clean gradient of positive rows.
+ */
+export class LeakMeter {
+  private readonly norms = new ScoreHistogram(NORM_BINS);
+  private readonly cosines = new ScoreHistogram(COSINE_BINS);
+  /** Scratch space, kept between batches. */
+  private direction = new Float64Array(0);
+
+  /** Takes one batch's gradients before and after any noise or encoding. A row runs across all the tensors. */
+  observe(clean: FloatTensor[], sent: FloatTensor[], isPositive: Float32Array): void {
+    const rowCount = isPositive.length;
+    if (rowCount === 0) return;
+    const directionNorm = this.sumPositiveRows(clean, isPositive);
+    const { direction } = this;
+    for (let row = 0; row < rowCount; row++) {
+      let squaredNorm = 0;
+      let dot = 0;
+      for (let tensor = 0, column = 0; tensor < sent.length; tensor++) {
+        const { data } = sent[tensor];
+        const width = (data.length / rowCount) | 0;
+        for (let i = row * width, end = i + width; i < end; i++, column++) {
+          const value = data[i];
+          squaredNorm += value * value;
+          dot += value * direction[column];
+        }
+      }
+      const norm = Math.sqrt(squaredNorm);
+      this.norms.add(normBin(norm), isPositive[row] > 0);
+      // A batch with no positive row has no direction to compare with.
+      if (directionNorm > 0) this.cosines.add(cosineBin(norm && dot / (norm * directionNorm)), isPositive[row] > 0);
+    }
+  }
+
+  /** The scores since the last call, from 0.5 (nothing leaks) to 1. Undefined unless both labels were seen. */
+  finishEpoch(): { normAuc: number; directionAuc: number } | undefined {
+    const normAuc = this.norms.areaUnderRoc();
+    const directionAuc = this.cosines.areaUnderRoc() ?? 0.5;
+    this.norms.clear();
+    this.cosines.clear();
+    return normAuc === undefined ? undefined : { normAuc: leakOf(normAuc), directionAuc: leakOf(directionAuc) };
+  }
+
+  state(): Tensors {
+    return { norms: this.norms.state(), cosines: this.cosines.state() };
+  }
+
+  restore(state: Tensors): void {
+    this.norms.restore(state.norms);
+    this.cosines.restore(state.cosines);
+  }
+
+  /** Leaves the sum, which points where the mean does, in `direction`, and returns its norm. */
+  private sumPositiveRows(tensors: FloatTensor[], isPositive: Float32Array): number {
+    const rowCount = isPositive.length;
+    const rowWidth = tensors.reduce((sum, { data }) => sum + data.length / rowCount, 0);
+    if (this.direction.length !== rowWidth) this.direction = new Float64Array(rowWidth);
+    const direction = this.direction.fill(0);
+    let firstColumn = 0;
+    for (const { data } of tensors) {
+      const width = (data.length / rowCount) | 0;
+      for (let row = 0; row < rowCount; row++) {
+        if (isPositive[row] > 0) for (let i = 0; i < width; i++) direction[firstColumn + i] += data[row * width + i];
+      }
+      firstColumn += width;
+    }
+    return Math.sqrt(direction.reduce((sum, value) => sum + value * value, 0));
+  }
+}

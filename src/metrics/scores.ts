@@ -1,0 +1,86 @@
+import { areaUnderRoc } from './auc.js';
+import { floatTensor } from '../core/tensor.js';
+import type { FloatTensor } from '../core/tensor.js';
+import type { Target } from '../data/features/target.js';
+import { computeLoss, probabilities } from './loss.js';
+import type { Scores, ValidationChart } from '../run/summary.js';
+
+const ROC_POINTS = 100;
+const SCATTER_POINTS = 400;
+const MAX_CHARTED_CLASSES = 50;
+
+export function outputWidth({ loss, classes = [] }: Target): number {
+  return loss === 'ce' ? classes.length : 1;
+}
+
+export function asLogits(target: Target, values: Float32Array): FloatTensor {
+  const width = outputWidth(target);
+  return floatTensor([values.length / width, width], values);
+}
+
+export interface Verdicts {
+  /** A class index, or for regression the value in the label's own units. */
+  predicted: Float64Array;
+  /** The probability of the positive class, or of the predicted one. */
+  scores: Float32Array;
+}
+
+export function interpret(target: Target, logits: Float32Array): Verdicts {
+  const { loss, mean = 0, scale = 1 } = target;
+  const values = probabilities(loss, asLogits(target, logits));
+  if (loss === 'mse') return { predicted: Float64Array.from(values, (value) => mean + scale * value), scores: values };
+  if (loss === 'bce') return { predicted: Float64Array.from(values, (value) => Number(value >= 0.5)), scores: values };
+  const width = outputWidth(target);
+  const predicted = new Float64Array(values.length / width).map((_, row) => {
+    let best = 0;
+    for (let k = 1; k < width; k++) if (values[row * width + k] > values[row * width + best]) best = k;
+    return best;
+  });
+  return { predicted, scores: Float32Array.from(predicted, (best, row) => values[row * width + best]) };
+}
+
+export function scoresOf(target: Target, logits: Float32Array, labels: Float32Array): Scores {
+  const { loss } = computeLoss(target.loss, asLogits(target, logits), labels);
+  if (target.loss === 'mse') return { loss, rmse: Math.sqrt(loss) * (target.scale ?? 1) };
+  const { predicted, scores } = interpret(target, logits);
+  const accuracy = predicted.reduce((hits, value, row) => hits + Number(value === labels[row]), 0) / labels.length;
+  if (target.classes?.length !== 2) return { loss, accuracy };
+  const ranks = target.loss === 'bce' ? logits : scores.map((score, row) => (predicted[row] ? score : 1 - score));
+  return { loss, auc: areaUnderRoc(ranks, labels), accuracy };
+}
+
+export function chartOf(target: Target, logits: Float32Array, labels: Float32Array): ValidationChart | undefined {
+  const { loss, classes = [], mean = 0, scale = 1 } = target;
+  if (loss === 'bce') return rocOf(logits, labels);
+  const { predicted } = interpret(target, logits);
+  if (loss === 'mse') {
+    const count = Math.min(SCATTER_POINTS, labels.length);
+    const rows = Array.from({ length: count }, (_, at) => Math.floor((at * labels.length) / count));
+    return { kind: 'scatter', points: rows.map((row) => [mean + scale * labels[row], predicted[row]]) };
+  }
+  if (classes.length > MAX_CHARTED_CLASSES) return undefined;
+  const counts = classes.map(() => classes.map(() => 0));
+  labels.forEach((label, row) => counts[label][predicted[row]]++);
+  return { kind: 'confusion', classes, counts };
+}
+
+function rocOf(logits: Float32Array, labels: Float32Array): ValidationChart | undefined {
+  const positives = logits.filter((_, row) => labels[row] === 1).sort();
+  const negatives = logits.filter((_, row) => labels[row] !== 1).sort();
+  if (positives.length === 0 || negatives.length === 0) return undefined;
+  const all = logits.toSorted();
+  const shareAtLeast = (sorted: Float32Array, threshold: number): number => {
+    let [low, high] = [0, sorted.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (sorted[middle] < threshold) low = middle + 1;
+      else high = middle;
+    }
+    return Number((1 - low / sorted.length).toFixed(4));
+  };
+  const points = Array.from({ length: ROC_POINTS }, (_, at): [number, number] => {
+    const threshold = all[Math.floor(((ROC_POINTS - 1 - at) * all.length) / ROC_POINTS)];
+    return [shareAtLeast(negatives, threshold), shareAtLeast(positives, threshold)];
+  });
+  return { kind: 'roc', points: [[0, 0], ...points] };
+}

@@ -1,0 +1,191 @@
+import { elementCount, type TensorSpec } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import { DYNAMIC_BATCH_ADVICE, exportWarnings } from './export-faults.js';
+import { separateMergedWeights, separateStatistics, sliceSequences, STATISTIC_SLOTS } from './export-repairs.js';
+import { flowFault, valuesBehind, valuesWithGradient, varyingValues } from '../autodiff/gradient-flow.js';
+import type { ModelFile } from './model-file.js';
+import { GraphBuilder } from '../format/graph-builder.js';
+import type { Model, Node, OnnxTensor } from '../format/messages.js';
+import {
+  namesOf,
+  nodesNeededFor,
+  numberAttribute,
+  operatorOf,
+  opsetOf,
+  storedTensorsOf,
+  usesByValue,
+} from '../format/nodes.js';
+import type { Use } from '../format/nodes.js';
+import { DATA_TYPES, dtypeOf, isFloat, rawDataOf } from '../format/tensors.js';
+import { checkPatterns, matches, natureJudge, type Nature, type ParameterPatterns } from './parameters.js';
+import type { Shape } from '../format/shapes.js';
+import { findIndexRanges, type IndexRange } from './table-rows.js';
+import { exportedInTrainingMode, inInferenceMode } from './training-mode.js';
+
+const OLDEST_OPSET = 13;
+/** An untrained tensor with more values than this is fed, so that no session holds a copy of it. */
+const MAX_EMBEDDED_VALUES = 4096;
+
+export type Role = 'dense' | 'table' | 'statistic' | 'frozen' | Exclude<Nature, 'parameter'>;
+
+/** An initializer that is fed to each run. */
+export interface Weight {
+  name: string;
+  kind: 'dense' | 'table' | 'statistic' | 'frozen';
+  shape: Shape;
+  /** Its float32 values in the file, where they need not be aligned. */
+  initial: Uint8Array;
+}
+
+export function initialValues({ initial }: Weight): Float32Array {
+  return new Float32Array(new Uint8Array(initial).buffer);
+}
+
+export interface BlueprintOptions extends ParameterPatterns {
+  gradientInputs: string[];
+  /** Leaves Dropout and BatchNormalization in the mode that the file gives them. */
+  keepsExportedMode?: boolean;
+}
+
+/** All that is known of a model before any shape is. */
+export interface Blueprint {
+  name: string;
+  inputs: TensorSpec[];
+  outputs: TensorSpec[];
+  gradientInputs: string[];
+  /** Repaired, and in inference mode: what is saved. */
+  model: Model;
+  /** The nodes to run, in inference mode. Constants are in `stored` instead. */
+  nodes: Node[];
+  stored: Map<string, OnnxTensor>;
+  /** Of each float32 initializer that is used. */
+  roles: Map<string, Role>;
+  weights: Map<string, Weight>;
+  /** The first output of each node that training switches to training mode. */
+  trainingNodes: Set<string>;
+  /** For each input that looks up embeddings. */
+  indexRanges: Map<string, IndexRange[] | undefined>;
+  withGradient: Set<string>;
+  varying: Set<string>;
+  /** Initializers that the exporter had merged with others. */
+  separated: string[];
+  warnings: string[];
+  /** Why its gradients cannot be derived. */
+  fault: string | undefined;
+}
+
+function isStatisticUse({ node, slot }: Use): boolean {
+  return operatorOf(node) === 'BatchNormalization' && STATISTIC_SLOTS.includes(slot);
+}
+
+/** A BatchNormalization whose statistics are frozen stays in inference mode. */
+function keepsStatistics({ inputs }: Node, { freeze, trainOnly }: ParameterPatterns): boolean {
+  const isLeftOut = Boolean(trainOnly?.length) && !inputs.slice(1).some((name) => matches(trainOnly, name));
+  return isLeftOut || STATISTIC_SLOTS.some((slot) => matches(freeze, inputs[slot]));
+}
+
+function trainingNodesOf(file: ModelFile, nodes: Node[], options: BlueprintOptions): Set<string> {
+  if (options.keepsExportedMode) return exportedInTrainingMode(file.model.graph);
+  const switched = nodes.filter(
+    (node) =>
+      operatorOf(node) === 'Dropout' || (operatorOf(node) === 'BatchNormalization' && !keepsStatistics(node, options)),
+  );
+  return new Set(switched.map((node) => node.outputs[0]));
+}
+
+function assignRoles(model: Model, nodes: Node[], file: ModelFile, patterns: ParameterPatterns): Map<string, Role> {
+  const uses = usesByValue(nodes);
+  const behind = valuesBehind(nodes, namesOf(file.outputs));
+  const fromData = varyingValues(nodes, namesOf(file.inputs));
+  const natureOf = natureJudge(model);
+  const isLookup = ({ node, slot }: Use): boolean =>
+    operatorOf(node) === 'Gather' &&
+    slot === 0 &&
+    numberAttribute(node, 'axis', 0) === 0 &&
+    fromData.has(node.inputs[1]);
+  const roleOf = (tensor: OnnxTensor, name: string, own: Use[]): Role => {
+    if (own.every(isStatisticUse)) return 'statistic';
+    if (!behind.has(name)) return 'constant';
+    const nature = matches(patterns.trainOnly, name) ? 'parameter' : natureOf(tensor, own);
+    if (nature !== 'parameter') return nature;
+    if (matches(patterns.freeze, name) || (patterns.trainOnly?.length && !matches(patterns.trainOnly, name)))
+      return 'frozen';
+    return own.every(isLookup) ? 'table' : 'dense';
+  };
+  const roles = new Map<string, Role>();
+  for (const tensor of model.graph.initializers) {
+    const { name = '', dataType } = tensor;
+    const own = uses.get(name);
+    if (own && dataType === DATA_TYPES.float32) roles.set(name, roleOf(tensor, name, own));
+  }
+  return roles;
+}
+
+function weightsOf(model: Model, roles: Map<string, Role>): Map<string, Weight> {
+  const weights = new Map<string, Weight>();
+  for (const tensor of model.graph.initializers) {
+    const { name = '', dims: shape } = tensor;
+    const role = roles.get(name);
+    const kind = role === 'dense' || role === 'table' || role === 'statistic' ? role : 'frozen';
+    if (!role || (kind === 'frozen' && elementCount(shape) <= MAX_EMBEDDED_VALUES)) continue;
+    weights.set(name, { name, kind, shape, initial: rawDataOf(tensor) ?? new Uint8Array() });
+  }
+  return weights;
+}
+
+function formatFault({ model, inputs, outputs }: ModelFile): string | undefined {
+  const opset = opsetOf(model);
+  if (opset < OLDEST_OPSET) return `it has opset ${opset}. Export it with opset_version=${OLDEST_OPSET} or later`;
+  const otherFloat = [...inputs, ...outputs].find(({ dtype }) => isFloat(dtype) && dtype !== 'float32');
+  const otherWeight = model.graph.initializers.find(({ dataType, dims }) => {
+    return dims.length > 1 && ['float16', 'float64', undefined].includes(dtypeOf(dataType));
+  });
+  const name = (otherFloat ?? otherWeight)?.name;
+  return name === undefined
+    ? undefined
+    : `${quoted(name)} is not float32. Export it after model.float(), from float32 inputs`;
+}
+
+export function makeBlueprint(file: ModelFile, options: BlueprintOptions): Blueprint {
+  const { name, inputs, outputs } = file;
+  const { gradientInputs } = options;
+  const separate = separateStatistics(separateMergedWeights(file.model));
+  const graph = { ...separate, nodes: separate.nodes.map(inInferenceMode) };
+  const model = { ...file.model, graph };
+  checkPatterns(options, namesOf(graph.initializers));
+
+  const added = new GraphBuilder('fedbridge/sequence/');
+  const sliced = sliceSequences(added, graph);
+  const stored = storedTensorsOf({ ...graph, initializers: [...graph.initializers, ...added.constants] });
+  const nodes = nodesNeededFor(sliced, namesOf(outputs)).filter((node) => !stored.has(node.outputs[0]));
+
+  const roles = assignRoles(model, nodes, file, options);
+  const tensorsIn = (...wanted: (Role | undefined)[]): OnnxTensor[] =>
+    graph.initializers.filter((tensor) => wanted.includes(roles.get(tensor.name ?? '')));
+  const trained = tensorsIn('dense', 'table');
+  const withGradient = valuesWithGradient(nodes, [...gradientInputs, ...namesOf(trained)], namesOf(outputs));
+  const varying = varyingValues(nodes, namesOf([...inputs, ...trained]));
+  return {
+    ...{ name, inputs, outputs, gradientInputs, model, nodes, stored, roles, withGradient, varying },
+    indexRanges: new Map(inputs.map((input) => [input.name, input.tableRows && findIndexRanges(graph, input)])),
+    weights: weightsOf(model, roles),
+    trainingNodes: trainingNodesOf(file, nodes, options),
+    separated: namesOf(graph.initializers.slice(file.model.graph.initializers.length)),
+    warnings: exportWarnings(model, trained, namesOf(tensorsIn('folded'))),
+    fault: formatFault(file) ?? flowFault(nodes, withGradient, varying),
+  };
+}
+
+/** Why a model cannot be trained on batches, with what to do about it; undefined if it can. */
+export function trainingFault({ inputs, gradientInputs, fault }: Blueprint): string | undefined {
+  if (fault) return fault;
+  if (inputs.length === 0) return 'it has no input. Export a model that takes the data';
+  const fixed = inputs.find(({ shape }) => shape.length > 0);
+  if (fixed && inputs.every(({ shape }) => shape[0] !== null)) {
+    return `its batch size is fixed at ${fixed.shape[0]}. To take any, ${DYNAMIC_BATCH_ADVICE}`;
+  }
+  const whole = inputs.find(({ name, dtype }) => gradientInputs.includes(name) && dtype !== 'float32');
+  return (
+    whole && `the input ${quoted(whole.name)} is ${whole.dtype}, so it has no gradient to send back. Make it float32`
+  );
+}

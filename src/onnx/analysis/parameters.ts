@@ -1,0 +1,88 @@
+// An ONNX file does not say which initializers are parameters, so this judges by marks, names and uses.
+import { invalidArgument } from '../../core/errors.js';
+import { elementCount } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import type { Entry, Model, Node, OnnxTensor } from '../format/messages.js';
+import { operatorOf, type Use } from '../format/nodes.js';
+import { floatsOf } from '../format/tensors.js';
+
+export interface ParameterPatterns {
+  /** Initializers never to train, by name; `*` matches any text and `?` one character. */
+  freeze?: readonly string[];
+  /** The only initializers to train, even if they look like constants. `freeze` still applies. */
+  trainOnly?: readonly string[];
+}
+
+/** `folded` is a constant that the exporter computed, perhaps from a parameter. */
+export type Nature = 'parameter' | 'buffer' | 'constant' | 'folded';
+
+const SAMPLE_VALUES = 4096;
+
+/** The names that PyTorch's dynamo exporter gives to values that were no attribute of the module. */
+const GENERATED_NAME = new RegExp(
+  '^(val_\\d+|\\w+_cast|\\w+_default|const|tmp|lifted_tensor|scalar_tensor|_to_copy|clone|eye|arange|linspace|' +
+    '(new_)?(full|ones|zeros)(_like)?|repeat|cat|stack|permute|squeeze|select|neg|exp|log|sin|cos|rsqrt|' +
+    'tri[lu]|where|masked_fill|unsqueeze|expand|view|slice|add|sub|mul|div|sqrt|pow)(_\\d+)?$',
+);
+
+/** The dynamo exporter's mark of a parameter or a buffer. */
+export function isExportKind({ key }: Entry): boolean {
+  return key === 'pkg.torch.export.graph_signature.InputSpec.kind';
+}
+
+export function matches(patterns: readonly string[] | undefined, name: string): boolean {
+  return (patterns ?? []).some((pattern) => {
+    const source = pattern
+      .replace(/[.+^${}()|[\]\\]/g, '\\$&')
+      .replace(/\*+/g, '.*')
+      .replaceAll('?', '.');
+    return new RegExp(`^${source}$`, 's').test(name);
+  });
+}
+
+export function checkPatterns({ freeze = [], trainOnly = [] }: ParameterPatterns, names: string[]): void {
+  for (const [flag, patterns] of Object.entries({ '--freeze': freeze, '--train-only': trainOnly })) {
+    const idle = patterns.find((pattern) => !names.some((name) => matches([pattern], name)));
+    if (idle === undefined) continue;
+    throw invalidArgument(`${flag} ${quoted(idle)} matches none of the model's weights. fedbridge inspect lists them.`);
+  }
+}
+
+/** Whether a tensor stands where a layer's weight or bias would. */
+function isLayerWeight({ dims }: OnnxTensor, { node, slot }: Use, makers: ReadonlyMap<string, Node>): boolean {
+  const operator = operatorOf(node);
+  if (['MatMul', 'Einsum'].includes(operator)) return dims.length > 1;
+  if (['Gemm', 'Conv', 'PRelu'].includes(operator)) return slot > 0;
+  if (operator !== 'Add' && operator !== 'Mul') return false;
+  const maker = makers.get(node.inputs[1 - slot]);
+  const isBias = operator === 'Add' && dims.length === 1 && maker?.opType === 'MatMul';
+  const isPerChannel = dims.length > 1 && dims[0] === elementCount(dims); // As GroupNorm's are.
+  return dims[0] > 1 && (isBias || isPerChannel);
+}
+
+function isSetting({ node, slot }: Use): boolean {
+  return slot > 0 && ['Pow', 'Clip', 'Pad'].includes(operatorOf(node));
+}
+
+/** Returns a judge of the model's float32 initializers, given how each is used. */
+export function natureJudge({ graph, producer }: Model): (tensor: OnnxTensor, uses: Use[]) => Nature {
+  const makers = new Map(graph.nodes.map((node) => [node.outputs[0], node]));
+  const marks = new Map(
+    [...graph.inputs, ...(graph.valueInfos ?? [])].flatMap(({ name, metadata = [] }) =>
+      metadata.filter(isExportKind).map(({ value }) => [name, value] as const),
+    ),
+  );
+  const hasMarks = [...marks.values()].includes('PARAMETER');
+  return (tensor, uses) => {
+    const { name = '', dims } = tensor;
+    const mark = marks.get(name);
+    if (mark) return mark === 'PARAMETER' ? 'parameter' : 'buffer';
+    if (/running_(mean|var)$/.test(name)) return 'buffer';
+    const sample = floatsOf(tensor, SAMPLE_VALUES);
+    if (sample.some((value) => Math.abs(value) > 1e8)) return 'constant'; // An attention mask.
+    if (producer !== 'pytorch') return dims.length === 0 || uses.every(isSetting) ? 'constant' : 'parameter';
+    if (!GENERATED_NAME.test(name) && !(hasMarks && !name.includes('.'))) return 'parameter';
+    if (uses.some((use) => isLayerWeight(tensor, use, makers))) return 'parameter';
+    return new Set(sample).size > 2 ? 'folded' : 'constant';
+  };
+}

@@ -1,0 +1,95 @@
+import { hasCode } from '../core/errors.js';
+import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
+import { formatCount, printable } from '../core/text.js';
+import { makeBlueprint, trainingFault, type Blueprint, type Role } from './analysis/analyzed-graph.js';
+import { readModel, type ModelFile } from './analysis/model-file.js';
+import { namesOf, operatorOf, opsetOf } from './format/nodes.js';
+import type { ParameterPatterns } from './analysis/parameters.js';
+import { TrainableModel } from './trainable-model.js';
+
+const ROLE_NOTES: Record<Role, string> = {
+  dense: '',
+  table: 'embedding table, updated by row',
+  statistic: 'running statistic',
+  frozen: 'frozen',
+  buffer: 'buffer',
+  constant: 'constant',
+  folded: 'computed by the exporter',
+};
+
+function section(title: string, rows: string[][]): string[] {
+  if (rows.length === 0) return [];
+  const cells = rows.map((row) => row.map((cell) => printable(cell, 2000)));
+  const widths = cells[0].map((_, column) => cells.reduce((widest, row) => Math.max(widest, row[column].length), 0));
+  return [
+    '',
+    title,
+    ...cells.map((row) => `  ${row.map((cell, column) => cell.padEnd(widths[column])).join('  ')}`.trimEnd()),
+  ];
+}
+
+function specRow({ name, dtype, shape, tableRows }: TensorSpec): string[] {
+  return [name, `${dtype} ${formatShape(shape)}`, tableRows ? `categories by column: ${tableRows.join(', ')}` : ''];
+}
+
+function weightSections({ roles, stored, separated }: Blueprint): string[] {
+  const weights = [...roles].map(([name, role]) => ({ name, role, shape: stored.get(name)?.dims ?? [] }));
+  const row = ({ name, role, shape }: (typeof weights)[number]): string[] => {
+    const notes = [ROLE_NOTES[role], separated.includes(name) ? 'merged by the exporter, separated again' : ''];
+    return [name, formatShape(shape), notes.filter(Boolean).join('; ')];
+  };
+  const trained = weights.filter(({ role }) => role === 'dense' || role === 'table');
+  const count = trained.reduce((sum, { shape }) => sum + elementCount(shape), 0);
+  return [
+    ...section(`Parameters (${formatCount(count)} values)`, trained.map(row)),
+    ...section('Not trained', weights.filter((weight) => !trained.includes(weight)).map(row)),
+  ];
+}
+
+function operatorRows({ nodes }: Blueprint): string[][] {
+  const counts = new Map<string, number>();
+  for (const operator of nodes.map(operatorOf).sort()) counts.set(operator, (counts.get(operator) ?? 0) + 1);
+  return [...counts].map(([operator, count]) => [operator, String(count)]);
+}
+
+/** Loads the model as training would, which also runs it. */
+async function tryOut(
+  file: ModelFile,
+  patterns: ParameterPatterns,
+): Promise<{ outputs?: TensorSpec[]; fault?: string }> {
+  try {
+    const model = await TrainableModel.load(file, { ...patterns, optimizer: 'sgd' });
+    await model.close();
+    return { outputs: model.outputs };
+  } catch (caught) {
+    if (!hasCode(caught, 'INVALID_MODEL', 'INVALID_ARGUMENT')) throw caught;
+    return { fault: caught.message };
+  }
+}
+
+/** What `fedbridge inspect` prints for a model. One that cannot be trained is described too, with the reason. */
+export async function inspectModel(path: string, patterns: ParameterPatterns = {}): Promise<string> {
+  const file = await readModel(path);
+  const blueprint = makeBlueprint(file, { ...patterns, gradientInputs: [] });
+  const { outputs = file.outputs, fault } = await tryOut(file, patterns);
+  // Which inputs come from the peer is not known here.
+  const gradientInputs = namesOf(file.inputs.filter(({ dtype }) => dtype === 'float32'));
+  const faultIfReceived = fault ? undefined : trainingFault(makeBlueprint(file, { ...patterns, gradientInputs }));
+  const warnings = [
+    ...blueprint.warnings,
+    ...(faultIfReceived ? [`if its inputs come from the peer, ${faultIfReceived}`] : []),
+  ];
+  return [
+    `${path}: ONNX opset ${opsetOf(file.model)}, written by ${printable(file.model.producer || 'an unnamed tool', 80)}`,
+    ...section('Inputs', file.inputs.map(specRow)),
+    ...section('Outputs', outputs.map(specRow)),
+    ...weightSections(blueprint),
+    ...section('Operators', operatorRows(blueprint)),
+    ...section(
+      'Warnings',
+      warnings.map((warning) => [`${warning[0].toUpperCase()}${warning.slice(1)}.`]),
+    ),
+    '',
+    fault ?? 'This model can be trained.',
+  ].join('\n');
+}

@@ -1,0 +1,186 @@
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
+import { bytesOf, elementCount, floatTensor, type Tensors } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import { initialValues, type Blueprint, type Weight } from '../analysis/analyzed-graph.js';
+import { gradientOf, sumRows, tableGradient, type SparseGradient } from './gradients.js';
+import { Optimizer, roundUpToVector, type OptimizerOptions } from './optimizer.js';
+import type { Plan } from '../execution/plan.js';
+import type { Values } from '../runtime/sessions.js';
+import { copyInSlices } from '../runtime/slices.js';
+
+/** What one step is about to apply. */
+export interface Gradients {
+  /** The gradients of all dense weights, end to end. */
+  dense: Float32Array;
+  /** One entry for each embedding table. */
+  sparse: SparseGradient[];
+  /** BatchNormalization's running statistics, with this batch taken in. */
+  statistics: Float32Array;
+}
+
+/** The weights as they stood between two steps. */
+export interface WeightVersion {
+  dense: Float32Array;
+  statistics: Float32Array;
+  byName: Values;
+  /** The passes that were computed with it and have not been stepped. */
+  passCount: number;
+}
+
+type Arrays = Record<string, Float32Array>;
+
+export function asTensors(arrays: Arrays): Tensors {
+  return Object.fromEntries(Object.entries(arrays).map(([name, data]) => [name, floatTensor([data.length], data)]));
+}
+
+/** Copies all of the arrays or, if one does not fit, none. */
+function fill(arrays: Arrays, tensors: Tensors): void {
+  const sources = Object.entries(arrays).map(([name, array]) => {
+    const data = tensors[name]?.data;
+    if (data instanceof Float32Array && data.length === array.length) return data;
+    const advice = 'Use the model, optimizer and frozen weights that it was saved with.';
+    throw new FedbridgeError(
+      'INVALID_ARGUMENT',
+      `The saved state's ${quoted(name)} does not fit this model. ${advice}`,
+    );
+  });
+  Object.values(arrays).forEach((array, at) => array.set(sources[at]));
+}
+
+/** Holds a model's weights and optimizer, and earlier versions of the weights for as long as a pass needs them. */
+export class WeightStore {
+  readonly optimizer: Optimizer;
+  current: WeightVersion;
+  private readonly dense: Weight[];
+  private readonly tables: Weight[];
+  private readonly offsets = new Map<string, number>();
+
+  constructor(
+    private readonly blueprint: Blueprint,
+    options: OptimizerOptions,
+  ) {
+    const ofKind = (wanted: Weight['kind']): Weight[] =>
+      [...blueprint.weights.values()].filter(({ kind }) => kind === wanted);
+    [this.dense, this.tables] = [ofKind('dense'), ofKind('table')];
+    const tables = this.tables.map(initialValues);
+    this.optimizer = new Optimizer(options, this.layOut(this.dense), tables);
+    const statistics = new Float32Array(this.layOut(ofKind('statistic')));
+    const unversioned: Values = new Map([
+      ...this.tables.map(({ name, shape }, at) => [name, floatTensor(shape, tables[at])] as const),
+      ...ofKind('frozen').map((weight) => [weight.name, floatTensor(weight.shape, initialValues(weight))] as const),
+    ]);
+    this.current = this.versionOver(this.optimizer.dense.weights, statistics, unversioned);
+    for (const { name, initial } of [...this.dense, ...ofKind('statistic')]) {
+      bytesOf(this.current.byName.get(name)?.data as Float32Array).set(initial);
+    }
+  }
+
+  /** Gathers what a finished backward run computed; without one, the gradients are zero. */
+  async collect(run?: { plan: Plan; values: Values }): Promise<Gradients> {
+    const dense = this.optimizer.denseGradient;
+    const statistics = this.current.statistics.slice();
+    if (!run) {
+      return {
+        dense: dense.fill(0),
+        sparse: this.tables.map(({ shape }) => sumRows([], elementCount(shape.slice(1)))),
+        statistics,
+      };
+    }
+    const { plan, values } = run;
+    for (const { name, shape } of this.dense) {
+      await copyInSlices(gradientOf(plan, values, name, shape).data, dense.subarray(this.offsets.get(name)));
+    }
+    for (const { running, batch, momentum, correction } of plan.statistics) {
+      const offset = this.offsets.get(running);
+      if (offset === undefined) continue;
+      (values.get(batch)?.data as Float32Array).forEach((value, channel) => {
+        statistics[offset + channel] = momentum * statistics[offset + channel] + (1 - momentum) * correction * value;
+      });
+    }
+    return {
+      dense,
+      sparse: this.tables.map(({ name, shape }) => tableGradient(plan, values, name, shape)),
+      statistics,
+    };
+  }
+
+  /** Checks sparse gradients that came from outside, and adds up any rows that repeat. */
+  tidy(sparse: SparseGradient[]): SparseGradient[] {
+    return this.tables.map(({ name, shape }, at) => {
+      const width = elementCount(shape.slice(1));
+      const gradient = sparse.at(at);
+      const fits = gradient && gradient.values.length === gradient.rows.length * width;
+      if (fits && gradient.rows.every((row) => row >= 0 && row < shape[0])) return sumRows([gradient], width);
+      throw invalidArgument(`The reduced gradient of ${quoted(name)} does not fit that table.`);
+    });
+  }
+
+  async apply({ sparse, statistics }: Gradients): Promise<void> {
+    this.stash();
+    await this.optimizer.step(sparse);
+    this.current.statistics.set(statistics);
+  }
+
+  /** Views of everything that `model.onnx` is made from. */
+  weightArrays(): Arrays {
+    const { dense, statistics } = this.current;
+    return {
+      dense,
+      statistics,
+      ...Object.fromEntries(this.optimizer.tables.map(({ weights }, at) => [`table${at}`, weights])),
+    };
+  }
+
+  /** The same, with the optimizer's moments. */
+  stateArrays(): Arrays {
+    const moments = [this.optimizer.dense, ...this.optimizer.tables].flatMap((slots) => slots.moments);
+    return { ...this.weightArrays(), ...Object.fromEntries(moments.map((moment, at) => [`moment${at}`, moment])) };
+  }
+
+  /** Overwrites `arrays`, which are this store's own. */
+  overwrite(arrays: Arrays, tensors: Tensors): void {
+    this.stash();
+    fill(arrays, tensors);
+  }
+
+  savedVersion(tensors: Tensors): WeightVersion {
+    const version = this.copyOfCurrent();
+    fill({ dense: version.dense, statistics: version.statistics }, tensors);
+    return version;
+  }
+
+  /** Before the weights change, passes in flight get a copy. Their backward runs never read a table. */
+  private stash(): void {
+    const version = this.current;
+    if (version.passCount === 0) return;
+    const copy = this.copyOfCurrent();
+    this.current = { ...version, passCount: 0 };
+    Object.assign(version, copy, { passCount: version.passCount });
+  }
+
+  private copyOfCurrent(): WeightVersion {
+    const { dense, statistics, byName } = this.current;
+    return this.versionOver(dense.slice(), statistics.slice(), byName);
+  }
+
+  private versionOver(dense: Float32Array, statistics: Float32Array, others: Values): WeightVersion {
+    const byName = new Map(others);
+    for (const { name, kind, shape } of this.blueprint.weights.values()) {
+      const offset = this.offsets.get(name);
+      if (offset === undefined) continue;
+      byName.set(
+        name,
+        floatTensor(shape, (kind === 'dense' ? dense : statistics).subarray(offset, offset + elementCount(shape))),
+      );
+    }
+    return { dense, statistics, byName, passCount: 0 };
+  }
+
+  /** Gives each weight its place in a flat buffer, on a vector boundary, and returns the buffer's length. */
+  private layOut(weights: Weight[]): number {
+    return weights.reduce((offset, { name, shape }) => {
+      this.offsets.set(name, offset);
+      return offset + roundUpToVector(elementCount(shape));
+    }, 0);
+  }
+}
