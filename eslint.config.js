@@ -34,6 +34,8 @@ export default tseslint.config(
   tseslint.configs.recommended,
   {
     files: ['src/**/*.ts'],
+    // AssemblyScript has types of its own, which its compiler checks.
+    ignores: ['src/**/*.as.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

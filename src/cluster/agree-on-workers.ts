@@ -5,7 +5,7 @@ import { pause } from '../core/clock.js';
 import { FedbridgeError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import type { Role } from '../core/role.js';
-import { formatDuration } from '../core/text.js';
+import { flagOf, formatDuration } from '../core/text.js';
 import { isCount, malformed, swapJson } from '../protocol/messages.js';
 
 const LOOK_EVERY_MS = 50;
@@ -57,7 +57,7 @@ export async function muster(
       .filter(Boolean)
       .join(', and ');
     if (own.givesUp || peer.givesUp === true) {
-      const message = `Waited ${formatDuration(waitedMs)} for workers: ${missing}. Start them (fedbridge launch does, on one machine), lower --min-workers, or raise --start-timeout.`;
+      const message = `Waited ${formatDuration(waitedMs)} for workers: ${missing}. Start them (fedbridge launch does, on one machine), lower ${flagOf('minWorkers')}, or raise ${flagOf('startTimeoutMs')}.`;
       throw new FedbridgeError('START_TIMEOUT', message, { publicReason: message });
     }
     if (waitedMs > REMINDER_MS && !isReminded) logger.info(`Waiting for workers: ${missing}.`);

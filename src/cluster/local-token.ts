@@ -3,6 +3,7 @@ import { linkSync, lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } f
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { invalidArgument, messageOf, systemCodeOf } from '../core/errors.js';
+import { flagOf } from '../core/text.js';
 
 /** A secret that all of this user's processes on this machine share, for workers that were given no cluster token. */
 export function localToken(): string {
@@ -17,7 +18,7 @@ export function localToken(): string {
     return readFileSync(path, 'utf8');
   } catch (cause) {
     throw invalidArgument(
-      `Cannot make a token for the workers: ${messageOf(cause)}. Give --cluster-token-file.`,
+      `Cannot make a token for the workers: ${messageOf(cause)}. Give ${flagOf('clusterTokenFile')}.`,
       cause,
     );
   }

@@ -4,6 +4,7 @@ import { isLoopback, parseAddress } from '../core/net/address.js';
 import { concatenated } from '../core/arrays.js';
 import { FedbridgeError, toFedbridgeError } from '../core/errors.js';
 import type { NumericArray, NumericDType } from '../core/tensor.js';
+import { flagOf } from '../core/text.js';
 import type { Assignment } from './notices.js';
 import { workerLink } from './settings.js';
 import type { ClusterSettings } from './settings.js';
@@ -146,7 +147,7 @@ export class Ring implements Team {
 
 /** A machine's own name may resolve to loopback on that machine, so a name is not bound as such. */
 function listeningForm(address: string): string {
-  const { host, port } = parseAddress(address, '--master-addr');
+  const { host, port } = parseAddress(address, flagOf('masterAddr'));
   return isIP(host) || isLoopback(host) ? address : `0.0.0.0:${port}`;
 }
 

@@ -9,7 +9,7 @@ import { freePort } from '../core/net/free-port.js';
 import { bearerOf, readBody } from '../core/net/http.js';
 import { parseJson } from '../core/json.js';
 import { ANY_HOST, listenOn } from '../core/net/listen.js';
-import { printable } from '../core/text.js';
+import { flagOf, printable } from '../core/text.js';
 import { tokensMatch } from '../core/net/token.js';
 import { MAX_NOTICE_BYTES, showsCertificate } from './notices.js';
 import type { Assignment, Member, Notice, Registration, Report } from './notices.js';
@@ -59,7 +59,7 @@ export class Lobby {
 
   static async open(settings: ClusterSettings): Promise<Lobby> {
     const lobby = new Lobby(settings);
-    await listenOn(lobby.server, { host: lobby.listenHost, port: settings.master.port }, '--master-addr');
+    await listenOn(lobby.server, { host: lobby.listenHost, port: settings.master.port }, flagOf('masterAddr'));
     lobby.pulse = setInterval(
       () => lobby.seats.forEach(({ reply }) => tell(reply, { kind: 'pulse' })),
       settings.heartbeatTimeoutMs / 6,
@@ -132,14 +132,15 @@ export class Lobby {
     const refuse = (why: string): void => void reply.writeHead(403, { connection: 'close' }).end(why);
     if (tls && !showsCertificate(request.socket as TLSSocket, tls.cert))
       return refuse("its certificate is not this party's own");
-    if (!tokensMatch(token, bearerOf(request))) return refuse('the cluster tokens differ. Check --cluster-token-file');
+    if (!tokensMatch(token, bearerOf(request)))
+      return refuse(`the cluster tokens differ. Check ${flagOf('clusterTokenFile')}`);
     const body = parseJson((await readBody(request, MAX_NOTICE_BYTES)) ?? '') as Registration & Report;
     if (request.url === '/report') {
       this.handleReport(body);
       return void reply.end();
     }
     if (body.maxWorkers !== maxWorkers)
-      return refuse(`it has ${maxWorkers} workers, and this one ${body.maxWorkers}. Check --workers`);
+      return refuse(`it has ${maxWorkers} workers, and this one ${body.maxWorkers}. Check ${flagOf('workers')}`);
     if (!Number.isInteger(body.rank) || body.rank < 1 || body.rank >= maxWorkers)
       return refuse('the rank is out of range');
     this.register({ rank: body.rank, address: String(body.address), reply });

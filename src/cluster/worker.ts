@@ -12,7 +12,7 @@ import { pause } from '../core/clock.js';
 import { FedbridgeError, messageOf, toFedbridgeError } from '../core/errors.js';
 import { freePort } from '../core/net/free-port.js';
 import { parseJson } from '../core/json.js';
-import { formatDuration, printable } from '../core/text.js';
+import { flagOf, formatDuration, printable } from '../core/text.js';
 import { showsCertificate } from './notices.js';
 import type { Assignment, Failure, Notice, Registration, Report } from './notices.js';
 import type { ClusterSettings } from './settings.js';
@@ -44,7 +44,10 @@ export class Worker {
       }
       if (performance.now() - heardAtMs < startTimeoutMs) continue;
       const waited = `Waited ${formatDuration(startTimeoutMs)} for rank 0 at ${formatAddress(master)} (${fault}).`;
-      throw new FedbridgeError('START_TIMEOUT', `${waited} Start it, check --master-addr, or raise --start-timeout.`);
+      throw new FedbridgeError(
+        'START_TIMEOUT',
+        `${waited} Start it, check ${flagOf('masterAddr')}, or raise ${flagOf('startTimeoutMs')}.`,
+      );
     }
   }
 

@@ -21,3 +21,11 @@ export function formatBytes(bytes: number): string {
   const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
 }
+
+/**
+ * How a message names an option to the user: `startTimeoutMs` is `--start-timeout`. The lower layers know their
+ * options by key, and only this function knows how a key is spelt on the command line.
+ */
+export function flagOf(option: string): string {
+  return `--${option.replace(/Ms$/, '').replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}

@@ -1,6 +1,6 @@
 import { hasCode } from '../core/errors.js';
 import { silentLogger } from '../core/logger.js';
-import { formatCount, printable } from '../core/text.js';
+import { flagOf, formatCount, printable } from '../core/text.js';
 import { compareText } from './read/cells.js';
 import { counted, listNames } from './read/faults.js';
 import { readTable } from './table/read-table.js';
@@ -36,7 +36,7 @@ export async function inspectTable(path: string, options: ReadOptions = {}): Pro
     return faults.some(({ column }) => column === schema.name) ? row.with(1, 'REFUSED') : row;
   });
   notes.push(...faults.map(({ message }) => `Refused: ${message}`));
-  if (!table.ids) notes.push('It has no id column. Name one with --id-column.');
+  if (!table.ids) notes.push(`It has no id column. Name one with ${flagOf('idColumn')}.`);
   const size = `${counted(table.rowCount, 'row')}, ${counted(table.columns.length, 'feature column')}`;
   const grid = aligned([['Column', 'Read as', 'Missing', 'Values'], ...describeOthers(table, options), ...features]);
   return [`${path}: ${table.description}\n${size}`, grid.join('\n'), notes.join('\n')].filter(Boolean).join('\n\n');

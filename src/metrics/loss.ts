@@ -1,5 +1,6 @@
 import { invalidArgument } from '../core/errors.js';
 import { checkTensor, floatTensor, formatShape, type FloatTensor } from '../core/tensor.js';
+import { flagOf } from '../core/text.js';
 
 export type LossName = 'bce' | 'ce' | 'mse';
 
@@ -104,7 +105,7 @@ function checkLogits(name: LossName, logits: FloatTensor, rows: number): void {
   const hasWidth = name === 'ce' ? shape.length === 2 && shape[1] > 1 : shape.length <= 2 && (shape[1] ?? 1) === 1;
   if (hasWidth && shape[0] === rows) return;
   const needed = name === 'ce' ? `[${rows}, classes]` : `[${rows}] or [${rows}, 1]`;
-  const advice = "Change the model's last layer, or --loss.";
+  const advice = `Change the model's last layer, or ${flagOf('loss')}.`;
   throw invalidArgument(`The loss ${name} needs logits of the shape ${needed}, not ${formatShape(shape)}. ${advice}`);
 }
 

@@ -2,7 +2,7 @@
 // receiver always notices it.
 import { publicError } from '../core/errors.js';
 import { type DType, elementCount, type FloatTensor, floatTensor, formatShape, type Tensor } from '../core/tensor.js';
-import { quoted } from '../core/text.js';
+import { flagOf, quoted } from '../core/text.js';
 
 export type Codec = 'none' | 'bf16' | 'int8';
 
@@ -43,7 +43,7 @@ export function decodeTensor(codec: Codec, name: string, received: Tensor, shape
   throw publicError(
     'DIVERGED',
     `Training diverged: the tensor ${quoted(name)} holds NaN or infinity. ` +
-      'Lower --lr, and check the data for extreme values.',
+      `Lower ${flagOf('lr')}, and check the data for extreme values.`,
   );
 }
 
@@ -52,7 +52,7 @@ function checkWireForm(codec: Codec, name: string, received: Tensor, shape: read
   const hasShape =
     received.shape.length === expected.shape.length && received.shape.every((size, i) => size === expected.shape[i]);
   if (received.dtype === expected.dtype && hasShape) return;
-  const origin = codec === 'none' ? '' : ` (float32 ${formatShape(shape)} under --codec ${codec})`;
+  const origin = codec === 'none' ? '' : ` (float32 ${formatShape(shape)} under ${flagOf('codec')} ${codec})`;
   throw publicError(
     'PROTOCOL_VIOLATION',
     `The tensor ${quoted(name)} came as ${received.dtype} ${formatShape(received.shape)}, where ` +

@@ -2,7 +2,7 @@ import type { Exchange } from '../link/bridge/exchange.js';
 import { publicError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import type { Role } from '../core/role.js';
-import { printable } from '../core/text.js';
+import { flagOf, printable } from '../core/text.js';
 import { swapJson } from './messages.js';
 import type { Fields } from './messages.js';
 
@@ -37,9 +37,15 @@ export async function shakeHands(exchange: Exchange, own: Introduction, details:
   }
   if (peer.command !== command) throw disagreement(role, 'the command', command, peer.command, 'Run the same on both.');
   if (peer.layout !== layout) {
-    throw disagreement(role, '--data', layout, peer.layout, 'Give both a file, or both a directory of blocks.');
+    throw disagreement(role, flagOf('data'), layout, peer.layout, 'Give both a file, or both a directory of blocks.');
   }
   if (peer.workers !== workers)
-    throw disagreement(role, '--workers', workers, peer.workers, 'Workers pair up by rank, so give both the same.');
+    throw disagreement(
+      role,
+      flagOf('workers'),
+      workers,
+      peer.workers,
+      'Workers pair up by rank, so give both the same.',
+    );
   return peer;
 }

@@ -6,6 +6,7 @@ import { connect, createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { FedbridgeError, messageOf, systemCodeOf } from '../errors.js';
+import { flagOf } from '../text.js';
 
 /** The least of the systems' limits on a socket's path. Node cuts a longer one short without a word. */
 const MAX_ADDRESS_BYTES = 103;
@@ -47,7 +48,7 @@ export async function listenLocally(path: string, onConnection: (socket: Socket)
   try {
     await withAddress(path, (address) => once(server.listen(address).unref(), 'listening'));
   } catch (cause) {
-    const advice = 'Give --out a writable directory, on a file system that can hold Unix sockets.';
+    const advice = `Give ${flagOf('out')} a writable directory, on a file system that can hold Unix sockets.`;
     throw new FedbridgeError('STORAGE_FAILED', `Cannot listen at ${path}: ${messageOf(cause)}. ${advice}`, { cause });
   }
   server.on('error', () => {}); // Failing to accept one caller must not end the job.

@@ -1,5 +1,5 @@
 import { elementCount } from '../../core/tensor.js';
-import { formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { fold, hashText } from '../read/cells.js';
 import { columnFinder, keyAt, wideIntegerAt } from '../table/columns.js';
 import { type Encoding, type InputEncoding, isIntegerType, type Preprocess, widthOf } from './encoding.js';
@@ -137,7 +137,8 @@ function rawIntegerWriter(encoding: Encoding & { method: 'raw' }, job: Job): Wri
     const fits = tableRows === undefined ? value >= least && value <= most : value >= -tableRows && value < tableRows;
     if (!Number.isInteger(value) || !fits) {
       const needed = tableRows === undefined ? `an ${input.dtype}` : `a row of a table of ${formatCount(tableRows)}`;
-      const advice = tableRows === undefined ? 'name the column in --categorical' : 'give --preprocess auto';
+      const advice =
+        tableRows === undefined ? `name the column in ${flagOf('categorical')}` : `give ${flagOf('preprocess')} auto`;
       throw dataError(
         `${locate(table, table.places[row], encoding.column)}: ${value} is not ${needed}, ` +
           `as the input ${quoted(input.name)} needs. Correct it, or ${advice}.`,
@@ -151,6 +152,6 @@ function rawIntegerWriter(encoding: Encoding & { method: 'raw' }, job: Job): Wri
 function gapFault({ column }: Encoding, { table }: Job, row: number): Error {
   return dataError(
     `${locate(table, table.places[row], column)}: the value is missing, and this column is fed to the model as it is. ` +
-      'Fill it in, or train with --preprocess auto.',
+      `Fill it in, or train with ${flagOf('preprocess')} auto.`,
   );
 }

@@ -1,6 +1,6 @@
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { elementCount, formatShape, type TensorSpec } from '../../core/tensor.js';
-import { quoted } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 import { fold } from '../read/cells.js';
 import { counted, dataError, listNames } from '../read/faults.js';
 import type { ColumnSchema, Schema } from '../table/table.js';
@@ -13,7 +13,9 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
   const stranger = Object.keys(mapping).find((name) => !inputNames.includes(name));
   if (stranger !== undefined) {
     const known = inputs.length > 0 ? `It takes ${listNames(inputNames)}.` : 'It takes none.';
-    throw invalidArgument(`--input names ${quoted(stranger)}, which the model does not take from the data. ${known}`);
+    throw invalidArgument(
+      `${flagOf('input')} names ${quoted(stranger)}, which the model does not take from the data. ${known}`,
+    );
   }
   const byName = new Map(schema.columns.map((column) => [fold(column.name), column]));
   const mapped = (input: string, name: string): ColumnSchema => {
@@ -21,7 +23,7 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
     if (column) return column;
     const features = listNames(schema.columns.map((other) => other.name));
     throw invalidArgument(
-      `--input ${input} names ${quoted(name)}, which is not a feature column. Those are ${features}.`,
+      `${flagOf('input')} ${input} names ${quoted(name)}, which is not a feature column. Those are ${features}.`,
     );
   };
   return inputs.map((input) => {
@@ -31,7 +33,7 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
     if (inputs.length === 1) return schema.columns;
     throw invalidArgument(
       `The model takes ${inputs.length} inputs from the data (${listNames(inputNames)}). ` +
-        `Name the columns of ${quoted(input.name)} with --input ${input.name}=COLUMN,...`,
+        `Name the columns of ${quoted(input.name)} with ${flagOf('input')} ${input.name}=COLUMN,...`,
     );
   });
 }
@@ -58,6 +60,6 @@ export function widthMismatch(input: TensorSpec, columns: readonly ColumnSchema[
   const found = columns.length === 0 ? 'the data has no feature columns' : `its columns (${names}) give ${given}`;
   return dataError(
     `The model's input ${quoted(input.name)} ${wanted}, but ${found}. ` +
-      'Choose the columns with --columns, --exclude or --input, or export the model for this width.',
+      `Choose the columns with ${flagOf('columns')}, ${flagOf('exclude')} or ${flagOf('input')}, or export the model for this width.`,
   );
 }

@@ -1,6 +1,6 @@
 import { FedbridgeError } from '../../core/errors.js';
 import type { TensorSpec } from '../../core/tensor.js';
-import { formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { compareText, fold } from '../read/cells.js';
 import {
   type Encoding,
@@ -192,7 +192,7 @@ function wholeVocabulary(stats: FieldStats): string[] {
   if (vocabulary) return vocabulary;
   throw dataError(
     `The column ${quoted(stats.field.column)} has more than ${formatCount(MAX_VOCABULARY)} categories. ` +
-      'Map it to an input that looks up embeddings with --input, or name it in --exclude.',
+      `Map it to an input that looks up embeddings with ${flagOf('input')}, or name it in ${flagOf('exclude')}.`,
   );
 }
 
@@ -200,8 +200,8 @@ function refuseCategories(columns: readonly ColumnSchema[]): void {
   const column = columns.find(({ kind }) => kind === 'category');
   if (!column) return;
   throw dataError(
-    `The column ${quoted(column.name)} holds categories, but --preprocess none feeds numbers only. ` +
-      'Give --preprocess auto, or name the column in --exclude.',
+    `The column ${quoted(column.name)} holds categories, but ${flagOf('preprocess')} none feeds numbers only. ` +
+      `Give ${flagOf('preprocess')} auto, or name the column in ${flagOf('exclude')}.`,
   );
 }
 

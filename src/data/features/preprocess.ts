@@ -1,6 +1,7 @@
 import { FedbridgeError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/files.js';
 import { elementCount, type TensorSpec } from '../../core/tensor.js';
+import { flagOf } from '../../core/text.js';
 import { fold } from '../read/cells.js';
 import { columnFinder } from '../table/columns.js';
 import { DATE_ORDERS } from '../table/dates.js';
@@ -30,7 +31,10 @@ export class PreprocessFitter {
     { mode, inputs, mapping = {} }: PreprocessOptions,
   ) {
     if (!inputs && Object.keys(mapping).length > 0) {
-      throw new FedbridgeError('INVALID_ARGUMENT', '--input maps columns to the inputs of a model. Give --model too.');
+      throw new FedbridgeError(
+        'INVALID_ARGUMENT',
+        `${flagOf('input')} maps columns to the inputs of a model. Give ${flagOf('model')} too.`,
+      );
     }
     this.plan = inputs ? modelPlan(schema, mode, inputs, mapping) : builtInPlan(schema, mode);
   }

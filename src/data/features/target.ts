@@ -1,4 +1,4 @@
-import { formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { compareText } from '../read/cells.js';
 import { counted, dataError, listNames, locate } from '../read/faults.js';
 import { labelKey } from '../table/labels.js';
@@ -85,7 +85,7 @@ export class TargetFitter {
   }
 
   finish(): Target {
-    if (this.classes.size === 0) throw dataError(`${this.subject} is empty. Check --label-column.`);
+    if (this.classes.size === 0) throw dataError(`${this.subject} is empty. Check ${flagOf('labelColumn')}.`);
     const loss = this.options.loss === 'auto' ? this.chooseLoss() : this.options.loss;
     if (loss === 'mse') return this.regression();
     const classes = this.withPositiveLast(this.sortedClasses(loss));
@@ -97,7 +97,7 @@ export class TargetFitter {
     if (size <= 2) return 'bce';
     if (this.firstWord && this.numberCount >= this.wordCount) {
       throw dataError(
-        `${this.firstWord} is not a number, as most are. Correct it, or give --loss ce if it is a class.`,
+        `${this.firstWord} is not a number, as most are. Correct it, or give ${flagOf('loss')} ce if it is a class.`,
       );
     }
     const areFewIntegers =
@@ -107,10 +107,12 @@ export class TargetFitter {
 
   private regression(): Target {
     if (this.firstWord) {
-      throw dataError(`${this.firstWord} is not a number, which --loss mse needs. Correct it, or give --loss auto.`);
+      throw dataError(
+        `${this.firstWord} is not a number, which ${flagOf('loss')} mse needs. Correct it, or give ${flagOf('loss')} auto.`,
+      );
     }
     if (this.options.positiveLabel !== undefined) {
-      throw dataError(`${this.subject} holds amounts, not two classes. Leave out --positive-label.`);
+      throw dataError(`${this.subject} holds amounts, not two classes. Leave out ${flagOf('positiveLabel')}.`);
     }
     return this.options.scale ? { loss: 'mse', mean: this.moments.mean, scale: this.moments.scale } : { loss: 'mse' };
   }
@@ -126,18 +128,18 @@ export class TargetFitter {
         return [0, 1].map((value) => ({ key: `${value}`, value, spellingCounts: new Map([[`${value}`, 1]]) }));
       }
       throw dataError(
-        `${this.subject} holds only ${names}, and training needs two classes or more. Check --label-column.`,
+        `${this.subject} holds only ${names}, and training needs two classes or more. Check ${flagOf('labelColumn')}.`,
       );
     }
     if (classes.length > MAX_CLASSES) {
       throw dataError(
         `${this.subject} has more than ${formatCount(MAX_CLASSES)} classes, which is the limit. ` +
-          'Check --label-column, or give --loss mse for amounts.',
+          `Check ${flagOf('labelColumn')}, or give ${flagOf('loss')} mse for amounts.`,
       );
     }
     if (loss === 'bce' && classes.length > 2) {
       throw dataError(
-        `${this.subject} has ${classes.length} classes (${names}), but --loss bce needs two. Give --loss auto.`,
+        `${this.subject} has ${classes.length} classes (${names}), but ${flagOf('loss')} bce needs two. Give ${flagOf('loss')} auto.`,
       );
     }
     return classes;
@@ -148,7 +150,7 @@ export class TargetFitter {
     if (positiveLabel === undefined) return classes;
     if (classes.length > 2) {
       throw dataError(
-        `${this.subject} has ${counted(classes.length, 'class', 'classes')}, not two. Leave out --positive-label.`,
+        `${this.subject} has ${counted(classes.length, 'class', 'classes')}, not two. Leave out ${flagOf('positiveLabel')}.`,
       );
     }
     const text = positiveLabel.trim();
@@ -156,7 +158,7 @@ export class TargetFitter {
     const position = classes.findIndex((found) => found.key === key || found.spellingCounts.has(text));
     if (position >= 0) return [classes[1 - position], classes[position]];
     const names = listNames(classes.map(usualSpelling));
-    throw dataError(`${this.subject} has no label ${quoted(text)}. Give --positive-label one of ${names}.`);
+    throw dataError(`${this.subject} has no label ${quoted(text)}. Give ${flagOf('positiveLabel')} one of ${names}.`);
   }
 }
 
@@ -166,7 +168,7 @@ function usualSpelling({ spellingCounts }: LabelClass): string {
 }
 
 function labelsOf({ labels, path }: Table): Labels {
-  if (!labels) throw dataError(`${path} has no label column. Name it with --label-column.`);
+  if (!labels) throw dataError(`${path} has no label column. Name it with ${flagOf('labelColumn')}.`);
   return labels;
 }
 

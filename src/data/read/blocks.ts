@@ -1,6 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { compareText } from './cells.js';
 import { dataError, readFailure } from './faults.js';
 import { MAX_BLOCKS } from './limits.js';
@@ -27,7 +27,7 @@ export async function listBlocks(dir: string, wildcard?: string): Promise<string
     .map(({ id }) => id);
   if (ids.length > 0) return ids.sort(compareText);
   if (paths.length === 0) throw dataError(`${dir} holds no data files. Check the path.`);
-  throw dataError(`No file in ${dir} matches ${quoted(wildcard ?? '')}. Check --data-path-wildcard.`);
+  throw dataError(`No file in ${dir} matches ${quoted(wildcard ?? '')}. Check ${flagOf('dataPathWildcard')}.`);
 }
 
 async function collectFiles(dir: string, parents: string[], paths: string[]): Promise<void> {
@@ -55,7 +55,10 @@ function wildcardPattern(wildcard: string): RegExp {
   try {
     return new RegExp(`^${source}$`, 's');
   } catch (cause) {
-    throw dataError(`--data-path-wildcard ${quoted(wildcard)} has a range that runs backwards. Correct it.`, cause);
+    throw dataError(
+      `${flagOf('dataPathWildcard')} ${quoted(wildcard)} has a range that runs backwards. Correct it.`,
+      cause,
+    );
   }
 }
 

@@ -1,4 +1,4 @@
-import { formatCount } from '../../core/text.js';
+import { flagOf, formatCount } from '../../core/text.js';
 import { categoryKey, detached, isGap, scalarsOf, textOf } from '../read/cells.js';
 import { parseDate } from './dates.js';
 import { counted, dataError, locate, type Origin } from '../read/faults.js';
@@ -47,7 +47,7 @@ function forEachValue(
       if (isGuess) throw new Misfit(origin, places[i], name);
       throw dataError(
         `${locate(origin, places[i], name)}: it has ${counted(values.length, 'value')}, where other rows have ${width}. ` +
-          'Pad the lists to one length, or name the column in --exclude.',
+          `Pad the lists to one length, or name the column in ${flagOf('exclude')}.`,
       );
     }
     for (const value of values) builder.push(value, places[i]);
@@ -170,7 +170,7 @@ class CategoryBuilder implements ColumnBuilder {
   private tooMany(place: number): Error {
     return dataError(
       `${locate(this.origin, place, this.reading.name)}: the column has more than ${formatCount(MAX_CATEGORIES)} ` +
-        'categories, which is the limit. If it is an id or free text, name it in --exclude.',
+        `categories, which is the limit. If it is an id or free text, name it in ${flagOf('exclude')}.`,
     );
   }
 

@@ -1,5 +1,5 @@
 import { FedbridgeError } from '../../core/errors.js';
-import { quoted } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 
 export const DATE_ORDERS = ['dmy', 'mdy', 'ymd'] as const;
 export type DateOrder = (typeof DATE_ORDERS)[number];
@@ -26,7 +26,7 @@ export function dateOrderOf(format: string): DateOrder {
   if (order) return order;
   throw new FedbridgeError(
     'INVALID_ARGUMENT',
-    `--date-format ${quoted(format)} is not understood. Give DD/MM/YYYY, MM/DD/YYYY or YY/MM/DD.`,
+    `${flagOf('dateFormat')} ${quoted(format)} is not understood. Give DD/MM/YYYY, MM/DD/YYYY or YY/MM/DD.`,
   );
 }
 

@@ -1,4 +1,4 @@
-import { formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { detached, textOf } from '../read/cells.js';
 import { dataError, locate } from '../read/faults.js';
 import type { Cell, RowSource } from '../read/row-source.js';
@@ -47,9 +47,9 @@ export class IdCollector {
   private refusal(id: string, place: number, earlierRow: number | undefined): Error {
     const fault =
       earlierRow === undefined
-        ? 'the id is empty. Fill it in, or give --duplicates first to leave out such rows.'
+        ? `the id is empty. Fill it in, or give ${flagOf('duplicates')} first to leave out such rows.`
         : `the id ${quoted(id)} is also on ${this.source.unit} ${this.placeOfRow(earlierRow)}. ` +
-          'Remove one of them, or give --duplicates first to keep the first.';
+          `Remove one of them, or give ${flagOf('duplicates')} first to keep the first.`;
     return dataError(`${locate(this.source, place, this.column)}: ${fault}`);
   }
 }

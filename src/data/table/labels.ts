@@ -1,4 +1,4 @@
-import { quoted } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 import { fold, isGap, textOf } from '../read/cells.js';
 import { dataError, locate, type Origin } from '../read/faults.js';
 import { withRoom } from './growing.js';
@@ -92,7 +92,7 @@ export class FlagBuilder {
       const flag = TRUTHS.get(text.toLowerCase());
       if (flag === undefined) {
         const where = locate(this.origin, places[i], this.column.name);
-        throw dataError(`${where}: ${quoted(text)} is neither true nor false, as --valid-column needs.`);
+        throw dataError(`${where}: ${quoted(text)} is neither true nor false, as ${flagOf('validColumn')} needs.`);
       }
       this.flags[this.rowCount++] = flag;
     });

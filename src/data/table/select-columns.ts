@@ -1,4 +1,4 @@
-import { formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { fold } from '../read/cells.js';
 import { dataError, listNames } from '../read/faults.js';
 import { MAX_COLUMNS } from '../read/limits.js';
@@ -27,20 +27,22 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
   const isRecords = source.format === 'tfrecord';
   const idName = idColumn ?? (isRecords ? 'example_id' : 'id');
   const isIdOptional = options.idOptional ?? (isRecords && idColumn === undefined);
-  const id = isIdOptional ? header.find(idName) : header.need(idName, 'Name the column of ids with --id-column.');
+  const id = isIdOptional
+    ? header.find(idName)
+    : header.need(idName, `Name the column of ids with ${flagOf('idColumn')}.`);
   let label: SelectedColumn | undefined;
   if (labelColumn !== undefined) {
-    const advice = 'Name the column of labels with --label-column.';
+    const advice = `Name the column of labels with ${flagOf('labelColumn')}.`;
     label = options.labelOptional ? header.find(labelColumn) : header.need(labelColumn, advice);
   }
-  const valid = validColumn === undefined ? undefined : header.need(validColumn, 'Check --valid-column.');
+  const valid = validColumn === undefined ? undefined : header.need(validColumn, `Check ${flagOf('validColumn')}.`);
 
   const reserved = [id, label, valid].filter((column) => column !== undefined);
   const twice = reserved.find(({ index }, i) => reserved.findIndex((other) => other.index === index) < i);
   if (twice) {
     throw dataError(
       `${source.path}: the column ${quoted(twice.name)} is given two uses. ` +
-        'Name different columns in --id-column, --label-column and --valid-column.',
+        `Name different columns in ${flagOf('idColumn')}, ${flagOf('labelColumn')} and ${flagOf('validColumn')}.`,
     );
   }
   const features = schema
@@ -52,9 +54,9 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
 function chosenFeatures(header: Header, options: ReadOptions, reserved: SelectedColumn[]): SelectedColumn[] {
   const indicesOf = (names: readonly string[] | undefined, flag: string): Set<number> =>
     new Set(names?.map((name) => header.need(name, `Check ${flag}.`).index));
-  const chosen = indicesOf(options.columns, '--columns');
-  const excluded = indicesOf(options.exclude, '--exclude');
-  const categorical = indicesOf(options.categorical, '--categorical');
+  const chosen = indicesOf(options.columns, flagOf('columns'));
+  const excluded = indicesOf(options.exclude, flagOf('exclude'));
+  const categorical = indicesOf(options.categorical, flagOf('categorical'));
   for (const { index } of reserved) excluded.add(index);
   return header.columns
     .filter(({ index }) => !excluded.has(index) && (!options.columns || chosen.has(index)))

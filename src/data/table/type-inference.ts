@@ -1,5 +1,5 @@
 import { FedbridgeError } from '../../core/errors.js';
-import { quoted } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 import { detached, isGap, scalarsOf, textOf } from '../read/cells.js';
 import { type DateOrder, parseDate } from './dates.js';
 import { locate, type Origin } from '../read/faults.js';
@@ -198,20 +198,22 @@ class ColumnSurvey {
 
   private checkedDateOrder(): DateOrder | undefined {
     const { dates, dateOrder } = this;
-    const what = dateOrder ? `a date in the order ${dateOrder} (--date-format)` : 'a date';
+    const what = dateOrder ? `a date in the order ${dateOrder} (${flagOf('dateFormat')})` : 'a date';
     this.checkReadable(dates, what, 'Write all its dates with day and month in one order.');
     if (dateOrder) return dateOrder;
     if (dates.proven !== undefined) return dates.proven === 0 ? 'dmy' : 'mdy';
     if (!dates.disputed) return undefined;
     throw this.fault(
       dates.disputed,
-      'could have the day or the month first. Give --date-format DD/MM/YYYY or --date-format MM/DD/YYYY.',
+      `could have the day or the month first. Give ${flagOf('dateFormat')} DD/MM/YYYY or ${flagOf('dateFormat')} MM/DD/YYYY.`,
     );
   }
 
   private checkReadable({ unreadable, proofs, proven = 0 }: Rivals, what: string, mixedAdvice: string): void {
     if (unreadable) {
-      const otherwise = this.column.given ? '' : ', or name the column in --categorical or --exclude';
+      const otherwise = this.column.given
+        ? ''
+        : `, or name the column in ${flagOf('categorical')} or ${flagOf('exclude')}`;
       throw this.fault(
         unreadable,
         `is not ${what}, as this column's values should be. Correct or empty it${otherwise}.`,

@@ -1,4 +1,4 @@
-import { quoted } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 import type { RowSource } from '../read/row-source.js';
 import type { Column, ColumnSchema, ReadOptions, Table } from './table.js';
 
@@ -12,7 +12,7 @@ export function warnOfOddColumns(source: RowSource, table: Table, { logger, colu
   const unnamed = source.names.indexOf('');
   if (unnamed >= 0) warn(`column ${unnamed + 1} has no name, so it is left out.`);
   table.schema.columns.forEach((schema, i) => {
-    const advice = `give --exclude ${quoted(schema.name)}`;
+    const advice = `give ${flagOf('exclude')} ${quoted(schema.name)}`;
     if (isEmpty(table.columns[i])) warn(`the column ${quoted(schema.name)} has no values. To leave it out, ${advice}.`);
     else if (table.idColumn && looksLikeId(schema, table.columns[i], table.rowCount)) {
       warn(

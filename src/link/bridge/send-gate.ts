@@ -4,9 +4,10 @@ import { deferred } from '../../core/deferred.js';
 import type { Deferred } from '../../core/deferred.js';
 import type { FedbridgeError } from '../../core/errors.js';
 import { Queue } from '../../core/queue.js';
+import { flagOf } from '../../core/text.js';
 import type { Wait } from './watchdog.js';
 
-const PURPOSE = 'to read what it was sent, since the queue is full (--max-buffered-bytes)';
+const PURPOSE = `to read what it was sent, since the queue is full (${flagOf('maxBufferedBytes')})`;
 
 /** Lets messages into the link in order, holding their senders back while it is full. */
 export class SendGate {

@@ -5,7 +5,7 @@ import type { FedbridgeError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { otherRole } from '../../core/role.js';
 import type { Role } from '../../core/role.js';
-import { formatBytes, formatDuration, quoted } from '../../core/text.js';
+import { flagOf, formatBytes, formatDuration, quoted } from '../../core/text.js';
 
 const LOOK_EVERY_MS = 250;
 const LONG_WAIT_MS = 10_000;
@@ -94,7 +94,7 @@ export class Watchdog {
     return publicError(
       'LIMIT_EXCEEDED',
       `The ${role} is waiting for ${describeWanted(wait.tensor)}, but ${formatBytes(heldBytes)} of unread tensors fill ` +
-        `its buffer of ${formatBytes(maxBufferedBytes)}. Read them first, or raise --max-buffered-bytes (maxBufferedBytes).`,
+        `its buffer of ${formatBytes(maxBufferedBytes)}. Read them first, or raise ${flagOf('maxBufferedBytes')} (maxBufferedBytes).`,
     );
   }
 
@@ -105,7 +105,7 @@ export class Watchdog {
     return publicError(
       'RECEIVE_TIMEOUT',
       `The ${role} waited ${formatDuration(receiveTimeoutMs)} for ${this.peer} ${wait.purpose}. ` +
-        (this.deadlock(wait) ?? 'If it is only slow, raise --receive-timeout (receiveTimeoutMs).'),
+        (this.deadlock(wait) ?? `If it is only slow, raise ${flagOf('receiveTimeoutMs')} (receiveTimeoutMs).`),
     );
   }
 
@@ -131,7 +131,7 @@ export class Watchdog {
     if (!tensor || !owed) return undefined;
     return (
       `The parties are waiting for each other: the ${this.settings.role} for ${describeWanted(tensor)}, and ` +
-      `${this.peer} for ${describeWanted(owed)}. One must send first; --receive-timeout (receiveTimeoutMs) ends the wait.`
+      `${this.peer} for ${describeWanted(owed)}. One must send first; ${flagOf('receiveTimeoutMs')} (receiveTimeoutMs) ends the wait.`
     );
   }
 }

@@ -1,6 +1,6 @@
 import { FedbridgeError, publicError } from '../../core/errors.js';
 import type { Stats } from '../../core/stats.js';
-import { formatDuration } from '../../core/text.js';
+import { flagOf, formatDuration } from '../../core/text.js';
 import { retryDelayMs } from './backoff.js';
 import { CALL_IN_STATE, STATES, hasConnected, hasPeerConnected, outcomeOf } from './states.js';
 import type { CallType, Event, State } from './states.js';
@@ -165,7 +165,7 @@ export class Control {
     return new FedbridgeError(
       'PEER_LOST',
       `Lost ${peerName}: ${what} for ${formatDuration(heartbeatTimeoutMs)}. ` +
-        'Check that it is running, or raise --heartbeat-timeout (heartbeatTimeoutMs).',
+        `Check that it is running, or raise ${flagOf('heartbeatTimeoutMs')} (heartbeatTimeoutMs).`,
     );
   }
 

@@ -2,7 +2,7 @@ import { publicError } from '../../core/errors.js';
 import type { FedbridgeError } from '../../core/errors.js';
 import { elementCount } from '../../core/tensor.js';
 import type { DType, Tensor } from '../../core/tensor.js';
-import { formatBytes, quoted } from '../../core/text.js';
+import { flagOf, formatBytes, quoted } from '../../core/text.js';
 
 export interface DataMessage {
   kind: 'data';
@@ -60,7 +60,7 @@ export function tensorTooLarge(name: string, bytes: number, limit: number, whose
   return publicError(
     'LIMIT_EXCEEDED',
     `The tensor ${quoted(name)} takes ${formatBytes(bytes)}, over the ${whose}'s limit of ${formatBytes(limit)}. ` +
-      `Raise --max-tensor-bytes (maxTensorBytes) on the ${whose}, or send less at once.`,
+      `Raise ${flagOf('maxTensorBytes')} (maxTensorBytes) on the ${whose}, or send less at once.`,
   );
 }
 

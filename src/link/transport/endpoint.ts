@@ -10,7 +10,7 @@ import { pause, systemClock } from '../../core/clock.js';
 import { awaitedLater, deferred } from '../../core/deferred.js';
 import { FedbridgeError, toFedbridgeError } from '../../core/errors.js';
 import { otherRole } from '../../core/role.js';
-import { formatDuration } from '../../core/text.js';
+import { flagOf, formatDuration } from '../../core/text.js';
 import { DialFault } from './grpc/connection.js';
 import type { Connection } from './grpc/connection.js';
 import { Dialler } from './grpc/dialler.js';
@@ -85,7 +85,7 @@ export class Endpoint implements Link {
   async open(): Promise<void> {
     const { signal, listen, tls, logger } = this.settings;
     if (tls?.trustsOnlyItself)
-      logger.warn("--tls-ca is this party's own certificate. It should be the peer's, or a CA's.");
+      logger.warn(`${flagOf('tlsCa')} is this party's own certificate. It should be the peer's, or a CA's.`);
     const abort = (): void => this.fail(abortError(signal?.reason));
     signal?.addEventListener('abort', abort, { signal: this.stop.signal });
     try {
@@ -166,7 +166,7 @@ export class Endpoint implements Link {
     if (answer.hello && this.dialler) this.lanes.dial(this.dialler);
     else if (this.fedlearner) this.fedlearner.dial();
     else {
-      const flag = protocol === 'fedbridge' ? '--protocol fedbridge' : '--no-listen';
+      const flag = protocol === 'fedbridge' ? `${flagOf('protocol')} fedbridge` : flagOf('noListen');
       this.fail(
         new FedbridgeError('INVALID_ARGUMENT', `The peer speaks only Fedlearner's protocol, which rules out ${flag}.`),
       );
@@ -213,7 +213,7 @@ export class Endpoint implements Link {
         return;
       }
       const message = `Waited ${formatDuration(startTimeoutMs)} for ${peer}, and it did not come: ${this.whereabouts()}.`;
-      const advice = [this.server.lastRefusal, 'Start it, or raise --start-timeout (startTimeoutMs).'];
+      const advice = [this.server.lastRefusal, `Start it, or raise ${flagOf('startTimeoutMs')} (startTimeoutMs).`];
       this.fail(new FedbridgeError('START_TIMEOUT', [message, ...advice].filter(Boolean).join(' ')));
     };
     let cancel = systemClock.after(Math.min(startTimeoutMs + 1, FIRST_REMINDER_MS), wake);

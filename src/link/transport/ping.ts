@@ -8,7 +8,7 @@ import { formatAddress } from '../../core/net/address.js';
 import { pause, systemClock } from '../../core/clock.js';
 import { deferred } from '../../core/deferred.js';
 import { FedbridgeError, hasCode } from '../../core/errors.js';
-import { formatDuration } from '../../core/text.js';
+import { flagOf, formatDuration } from '../../core/text.js';
 import { DialFault, TIMED_OUT } from './grpc/connection.js';
 import type { Connection } from './grpc/connection.js';
 import { Dialler } from './grpc/dialler.js';
@@ -76,7 +76,10 @@ async function stayForVisit(
 }
 
 function timedOut({ startTimeoutMs }: LinkSettings, what: string): FedbridgeError {
-  return new FedbridgeError('START_TIMEOUT', `${what}. Waited ${formatDuration(startTimeoutMs)} (--start-timeout).`);
+  return new FedbridgeError(
+    'START_TIMEOUT',
+    `${what}. Waited ${formatDuration(startTimeoutMs)} (${flagOf('startTimeoutMs')}).`,
+  );
 }
 
 async function answerPings(settings: LinkSettings, onProbe: ProbeOptions['onProbe']): Promise<Server | undefined> {

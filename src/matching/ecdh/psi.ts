@@ -13,7 +13,7 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { FedbridgeError, publicError } from '../../core/errors.js';
 import type { Role } from '../../core/role.js';
-import { formatCount } from '../../core/text.js';
+import { flagOf, formatCount } from '../../core/text.js';
 import { abortable, untilAborted } from '../../protocol/abortable.js';
 import { CurvePool } from './curve-pool.js';
 import { POINT_BYTES, TAG_BYTES } from './curve-tasks.js';
@@ -181,7 +181,7 @@ async function sortById({ pool, ids }: Session, rows: number[]): Promise<Int32Ar
 function tooManyIds(holder: string, count: number): string {
   return (
     `${holder} has ${formatCount(count)} ids, and set intersection takes at most ${formatCount(MAX_IDS)}. ` +
-    'Join the files beforehand and give --align ordered.'
+    `Join the files beforehand and give ${flagOf('align')} ordered.`
   );
 }
 
@@ -192,7 +192,7 @@ function repeatedId(): FedbridgeError {
 function tooFewShared({ ids, peerCount }: Session, sharedCount: number, minOverlap: number): FedbridgeError {
   const rest =
     `ids are shared (the leader has ${formatCount(peerCount)}, the follower ${formatCount(ids.length)}), and the ` +
-    `follower's --min-overlap is ${minOverlap}. Check that both write their ids alike, or lower it.`;
+    `follower's ${flagOf('minOverlap')} is ${minOverlap}. Check that both write their ids alike, or lower it.`;
   // The leader is not told how many: with a list of one id, that would say whether the follower holds it.
   return new FedbridgeError('MISMATCH', `Only ${formatCount(sharedCount)} ${rest}`, {
     publicReason: `Too few ${rest}`,

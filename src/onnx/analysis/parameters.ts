@@ -1,7 +1,7 @@
 // An ONNX file does not say which initializers are parameters, so this judges by marks, names and uses.
 import { invalidArgument } from '../../core/errors.js';
 import { elementCount } from '../../core/tensor.js';
-import { quoted } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 import type { Entry, Model, Node, OnnxTensor } from '../format/messages.js';
 import { operatorOf, type Use } from '../format/nodes.js';
 import { floatsOf } from '../format/tensors.js';
@@ -41,10 +41,12 @@ export function matches(patterns: readonly string[] | undefined, name: string): 
 }
 
 export function checkPatterns({ freeze = [], trainOnly = [] }: ParameterPatterns, names: string[]): void {
-  for (const [flag, patterns] of Object.entries({ '--freeze': freeze, '--train-only': trainOnly })) {
+  for (const [option, patterns] of Object.entries({ freeze, trainOnly })) {
     const idle = patterns.find((pattern) => !names.some((name) => matches([pattern], name)));
     if (idle === undefined) continue;
-    throw invalidArgument(`${flag} ${quoted(idle)} matches none of the model's weights. fedbridge inspect lists them.`);
+    throw invalidArgument(
+      `${flagOf(option)} ${quoted(idle)} matches none of the model's weights. fedbridge inspect lists them.`,
+    );
   }
 }
 

@@ -2,6 +2,7 @@
 import type { Node } from '../format/messages.js';
 import { describeNode, operatorOf, readsOf, valuesReachedFrom } from '../format/nodes.js';
 import { gradientInputsOf, gradientOutputsOf, hasRule } from './rules/table.js';
+import { flagOf } from '../../core/text.js';
 
 const ADVICE = new Map([
   ['Loop', 'nn.EmbeddingBag is exported as a Loop: use nn.Embedding followed by sum or mean, and export again'],
@@ -69,7 +70,7 @@ export function flowFault(
   if (ruleless.length > 0) {
     const advice =
       ADVICE.get(operatorOf(ruleless[0])) ??
-      'Build that part from the operators listed in docs/models.md, or --freeze the weights that come before it';
+      `Build that part from the operators listed in docs/models.md, or ${flagOf('freeze')} the weights that come before it`;
     return `there is no gradient rule for ${listNodes(ruleless)}. ${advice}`;
   }
   // A scatter has the shape of its first input, however many updates there are.

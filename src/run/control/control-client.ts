@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { writeAtomically } from '../../core/files.js';
 import { connectLocally } from '../../core/net/local-socket.js';
-import { formatCount, formatDuration } from '../../core/text.js';
+import { flagOf, formatCount, formatDuration } from '../../core/text.js';
 import { controlPaths, loadStatus, ownPidNamespace, parseStatus, readIfPresent } from './control-files.js';
 import type { JobStatus } from './job-status.js';
 
@@ -48,7 +48,10 @@ async function storedStatus(dir: string, isAlive: boolean): Promise<JobStatus> {
   if (!running) {
     const ending = await loadStatus(paths.ending);
     if (ending) return ending;
-    throw new FedbridgeError('INVALID_ARGUMENT', `No job has run in ${dir}. Give the directory that was its --out.`);
+    throw new FedbridgeError(
+      'INVALID_ARGUMENT',
+      `No job has run in ${dir}. Give the directory that was its ${flagOf('out')}.`,
+    );
   }
   const ending = await loadStatus(paths.ending).catch(() => undefined);
   if (ending?.startedAt === running.startedAt) return ending;

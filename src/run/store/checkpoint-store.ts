@@ -6,6 +6,7 @@ import { FedbridgeError, invalidArgument, publicError } from '../../core/errors.
 import { writeAtomically, writeFailure } from '../../core/files.js';
 import type { Logger } from '../../core/logger.js';
 import { deriveSeed } from '../../core/random.js';
+import { flagOf } from '../../core/text.js';
 import { packBundle, unpackBundle } from './bundle.js';
 import type { Bundle } from './bundle.js';
 import { RUN_FILES, readIfPresent, writeIfChanged } from './files.js';
@@ -87,7 +88,7 @@ export class CheckpointStore<Plan, State> {
     if (!(await holdsSteps(this.otherDir))) return;
     const protocol = this.kind === 'joint' ? "Fedlearner's" : "fedbridge's own";
     throw invalidArgument(
-      `${this.runDir} holds a run that was trained in ${protocol} protocol. Choose another --out, or train with --fresh.`,
+      `${this.runDir} holds a run that was trained in ${protocol} protocol. Choose another ${flagOf('out')}, or train with ${flagOf('fresh')}.`,
     );
   }
 
@@ -97,7 +98,10 @@ export class CheckpointStore<Plan, State> {
     const plan = bytes && unpackBundle<Plan>(bytes, path);
     if (plan || this.steps.length === 0) return plan;
     const fault = `${path} is ${bytes ? 'damaged' : 'missing'}, and the checkpoints cannot be used without it.`;
-    throw new FedbridgeError('STORAGE_FAILED', `${fault} Restore it, or start both parties again with --fresh.`);
+    throw new FedbridgeError(
+      'STORAGE_FAILED',
+      `${fault} Restore it, or start both parties again with ${flagOf('fresh')}.`,
+    );
   }
 
   writePlan(plan: Bundle<Plan>): Promise<void> {
@@ -125,7 +129,7 @@ export class CheckpointStore<Plan, State> {
     if (pieces.reduce((sum, { length }) => sum + length, 0) > MAX_CHECKPOINT_BYTES) {
       throw publicError(
         'LIMIT_EXCEEDED',
-        'A checkpoint would be over its limit of 2 GiB. Use a smaller model, --optimizer sgd, or --epochs.',
+        `A checkpoint would be over its limit of 2 GiB. Use a smaller model, ${flagOf('optimizer')} sgd, or ${flagOf('epochs')}.`,
       );
     }
     await writeAtomically(this.pathOf(step), pieces);

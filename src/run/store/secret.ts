@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { invalidArgument } from '../../core/errors.js';
 import { writeAtomically } from '../../core/files.js';
+import { flagOf } from '../../core/text.js';
 import { readIfPresent } from './files.js';
 
 const SHORTEST_SECRET_BYTES = 16;
@@ -13,7 +14,9 @@ export async function loadSecret(secretFile: string | undefined, runDir: string)
   if (stored && stored.length >= SHORTEST_SECRET_BYTES) return stored;
   if (stored || secretFile) {
     const fault = stored ? `holds under ${SHORTEST_SECRET_BYTES} bytes` : 'does not exist';
-    throw invalidArgument(`The secret file ${path} ${fault}. Fill it with random bytes, or leave out --secret-file.`);
+    throw invalidArgument(
+      `The secret file ${path} ${fault}. Fill it with random bytes, or leave out ${flagOf('secretFile')}.`,
+    );
   }
   const secret = Buffer.from(randomBytes(32).toString('hex'));
   await writeAtomically(path, secret);

@@ -7,6 +7,7 @@ import { checkFormatVersion, writeFailure } from '../../core/files.js';
 import { parseJson } from '../../core/json.js';
 import type { Role } from '../../core/role.js';
 import type { TensorSpec } from '../../core/tensor.js';
+import { flagOf } from '../../core/text.js';
 import { parsePreprocess } from '../../data/features/preprocess.js';
 import type { Preprocess } from '../../data/features/preprocess.js';
 import { parseTarget } from '../../data/features/target.js';
@@ -61,7 +62,7 @@ export async function writeTrainedHalf(
 async function readRunFile(dir: string, name: string): Promise<Buffer> {
   const bytes = await readIfPresent(join(dir, name));
   if (bytes) return bytes;
-  throw invalidArgument(`${dir} has no ${name}. Give --from the directory of a finished training run.`);
+  throw invalidArgument(`${dir} has no ${name}. Give ${flagOf('from')} the directory of a finished training run.`);
 }
 
 async function readRunJson(dir: string, name: string): Promise<Fields> {
@@ -79,7 +80,7 @@ function damaged(path: string): FedbridgeError {
 export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedHalf> {
   const summary = await readRunJson(dir, RUN_FILES.summary);
   if (summary.role !== role)
-    throw invalidArgument(`${dir} is not the ${role}'s run directory. Check --from and --role.`);
+    throw invalidArgument(`${dir} is not the ${role}'s run directory. Check ${flagOf('from')} and ${flagOf('role')}.`);
   const modelPath = join(dir, RUN_FILES.model);
   if (sha256(await readRunFile(dir, RUN_FILES.model)) !== summary.modelSha256) {
     throw new FedbridgeError(

@@ -1,6 +1,6 @@
 import { asyncBufferFromFile, type ParquetParsers, parquetScan } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
-import { quoted } from '../../../core/text.js';
+import { flagOf, quoted } from '../../../core/text.js';
 import { dataError } from '../faults.js';
 import type { Cell, Scalar } from '../row-source.js';
 
@@ -70,7 +70,7 @@ function cellsOf(values: ArrayLike<unknown>, path: string, column: string): Cell
     if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : value;
     if (value instanceof Uint8Array) return `0x${Buffer.from(value).toString('hex')}`;
     throw dataError(
-      `${path}: the column ${quoted(column)} holds structs or maps. Flatten it into columns, or name it in --exclude.`,
+      `${path}: the column ${quoted(column)} holds structs or maps. Flatten it into columns, or name it in ${flagOf('exclude')}.`,
     );
   };
   const cells = new Array<Cell>(values.length);

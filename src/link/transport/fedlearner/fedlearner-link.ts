@@ -9,7 +9,7 @@ import { deferred } from '../../../core/deferred.js';
 import { publicError, toFedbridgeError } from '../../../core/errors.js';
 import type { FedbridgeError } from '../../../core/errors.js';
 import { otherRole } from '../../../core/role.js';
-import { formatBytes } from '../../../core/text.js';
+import { flagOf, formatBytes } from '../../../core/text.js';
 import type { Dialler } from '../grpc/dialler.js';
 import { METHODS } from '../grpc/methods.js';
 import type { CallRequest, CallResponse } from '../grpc/methods.js';
@@ -148,7 +148,7 @@ export class FedlearnerLink implements Link {
     const onOversized = (headers: Record<string, unknown>): void => {
       if (headers[IDENTIFIER_HEADER] !== this.calls.peerIdentifier) return;
       const message = `A tensor is over the ${role}'s limit of ${formatBytes(maxTensorBytes)}.`;
-      this.fail(publicError('LIMIT_EXCEEDED', `${message} Raise --max-tensor-bytes (maxTensorBytes).`));
+      this.fail(publicError('LIMIT_EXCEEDED', `${message} Raise ${flagOf('maxTensorBytes')} (maxTensorBytes).`));
     };
     this.server.serveStream(
       METHODS.transmit,

@@ -9,7 +9,7 @@ import { publicError } from '../../../core/errors.js';
 import type { FedbridgeError } from '../../../core/errors.js';
 import { Queue } from '../../../core/queue.js';
 import { arrayOf, bytesOf } from '../../../core/tensor.js';
-import { formatBytes, printable, quoted } from '../../../core/text.js';
+import { flagOf, formatBytes, printable, quoted } from '../../../core/text.js';
 import type { Connection } from '../grpc/connection.js';
 import type { Dialler } from '../grpc/dialler.js';
 import { METHODS } from '../grpc/methods.js';
@@ -162,6 +162,6 @@ function tooLarge(details: string): FedbridgeError {
   return publicError(
     'LIMIT_EXCEEDED',
     `The peer refused a tensor as too large (${printable(details, 200)}). ` +
-      'Raise its limit, which in fedbridge is --max-tensor-bytes (maxTensorBytes), or send less at once.',
+      `Raise its limit, which in fedbridge is ${flagOf('maxTensorBytes')} (maxTensorBytes), or send less at once.`,
   );
 }

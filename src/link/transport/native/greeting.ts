@@ -5,6 +5,7 @@ import { PROTOCOL_VERSIONS } from '../../channel/identity.js';
 import type { Hello, Refusal } from '../../channel/identity.js';
 import { otherRole } from '../../../core/role.js';
 import type { Role } from '../../../core/role.js';
+import { flagOf } from '../../../core/text.js';
 import { METHODS } from '../grpc/methods.js';
 import type { CallRequest, CallResponse, WireHello } from '../grpc/methods.js';
 import { SHORTEST_HEARTBEAT_TIMEOUT_MS } from '../net/settings.js';
@@ -44,13 +45,13 @@ export function refusalIn({ code, refusal }: CallResponse): Refusal | undefined 
 /** What a lasting refusal means, worded to fit the log of the party that gives it and the error of the one that gets it. */
 export function explain(refusal: Refusal, role: Role): string | undefined {
   const explanations: Partial<Record<Refusal, string>> = {
-    WRONG_TOKEN: 'the tokens differ. Give both parties the same --token, --token-file or FEDBRIDGE_TOKEN',
-    SAME_ROLE: `both parties have --role ${role}. Start one with --role ${otherRole(role)}`,
-    NO_COMMON_VERSION: 'the parties have no protocol in common. Check --protocol on both, or upgrade the older one',
-    TAKEN: 'the party that was dialled has a peer already. Check --peer, or wait for its run to end',
+    WRONG_TOKEN: `the tokens differ. Give both parties the same ${flagOf('token')}, ${flagOf('tokenFile')} or FEDBRIDGE_TOKEN`,
+    SAME_ROLE: `both parties have ${flagOf('role')} ${role}. Start one with ${flagOf('role')} ${otherRole(role)}`,
+    NO_COMMON_VERSION: `the parties have no protocol in common. Check ${flagOf('protocol')} on both, or upgrade the older one`,
+    TAKEN: `the party that was dialled has a peer already. Check ${flagOf('peer')}, or wait for its run to end`,
     OTHER_RUN:
       'one party is waiting for the peer of its own run, and the other has another run directory or has lost its own. ' +
-      'Restart it with its original --out, or start both again with --fresh',
+      `Restart it with its original ${flagOf('out')}, or start both again with ${flagOf('fresh')}`,
   };
   return explanations[refusal];
 }

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { formatAddress, parseAddress } from '../../../core/net/address.js';
 import type { Address } from '../../../core/net/address.js';
+import { flagOf } from '../../../core/text.js';
 
 /** Fedlearner's egress gateway: `EGRESS_URL`, `EGRESS_HOST` and `EGRESS_DOMAIN`. */
 export interface Gateway {
@@ -21,7 +22,7 @@ export function routeTo(peer: string, gateway?: Gateway): Route {
   const host = peer.replace(/:\d+$/, '');
   const isDirect = host === 'localhost' || isIP(host.replace(/^\[|\]$/g, '')) !== 0;
   if (!gateway || isDirect) {
-    const address = parseAddress(peer, '--peer');
+    const address = parseAddress(peer, flagOf('peer'));
     return { address, authority: formatAddress(address), headers: {} };
   }
   const address = parseAddress(gateway.url, 'EGRESS_URL');

@@ -8,6 +8,7 @@ import type { Logger } from '../../../core/logger.js';
 import type { Role } from '../../../core/role.js';
 import { noStats } from '../../../core/stats.js';
 import type { Stats } from '../../../core/stats.js';
+import { flagOf } from '../../../core/text.js';
 import { routeTo } from './route.js';
 import type { Gateway, Route } from './route.js';
 import { loadTls } from './tls.js';
@@ -81,7 +82,7 @@ function listenAddress({ listen, role, tls }: LinkOptions, route: Route | undefi
   const loopback = peerHost === '::1' ? '::1' : '127.0.0.1';
   return parseAddress(
     String(listen ?? DEFAULT_PORTS[role]),
-    '--listen',
+    flagOf('listen'),
     tls || !isLoopback(peerHost) ? ANY_HOST : loopback,
   );
 }
@@ -92,12 +93,12 @@ function checkClearText(options: LinkOptions, addresses: (Address | undefined)[]
   if (!options.insecure) {
     throw invalidArgument(
       `${formatAddress(exposed)} is beyond this machine, and the link would be in clear text. ` +
-        'Turn on TLS (see fedbridge keygen), or accept that with --insecure.',
+        `Turn on TLS (see fedbridge keygen), or accept that with ${flagOf('insecure')}.`,
     );
   }
   if (options.token === undefined && options.protocol !== 'fedlearner') {
     throw invalidArgument(
-      '--insecure beyond this machine needs a token of your own: --token-file, --token or FEDBRIDGE_TOKEN.',
+      `${flagOf('insecure')} beyond this machine needs a token of your own: ${flagOf('tokenFile')}, ${flagOf('token')} or FEDBRIDGE_TOKEN.`,
     );
   }
 }
@@ -106,19 +107,20 @@ function checkClearText(options: LinkOptions, addresses: (Address | undefined)[]
 export function linkSettings(options: LinkOptions): LinkSettings {
   const { role, protocol = 'auto', heartbeatTimeoutMs } = options;
   const token = options.token ?? options.publicToken ?? 'test_trainer-0';
-  if (role !== 'leader' && role !== 'follower') throw invalidArgument('--role must be leader or follower.');
+  if (role !== 'leader' && role !== 'follower') throw invalidArgument(`${flagOf('role')} must be leader or follower.`);
   if (!['auto', 'fedbridge', 'fedlearner'].includes(protocol)) {
-    throw invalidArgument('--protocol must be auto, fedbridge or fedlearner.');
+    throw invalidArgument(`${flagOf('protocol')} must be auto, fedbridge or fedlearner.`);
   }
   if (typeof token !== 'string' || token === '' || Buffer.byteLength(token) > MAX_TOKEN_BYTES) {
     throw invalidArgument(`The token must be text of 1 to ${MAX_TOKEN_BYTES} bytes.`);
   }
   const route = options.peer === undefined ? undefined : routeTo(String(options.peer), options.gateway);
   const listen = listenAddress(options, route);
-  if (!route && !listen) throw invalidArgument('--no-listen needs --peer: a party must either listen or dial.');
+  if (!route && !listen)
+    throw invalidArgument(`${flagOf('noListen')} needs ${flagOf('peer')}: a party must either listen or dial.`);
   if (protocol === 'fedlearner' && !(route && listen)) {
     throw invalidArgument(
-      "In Fedlearner's protocol both parties listen and dial: give --peer, and leave out --no-listen.",
+      `In Fedlearner's protocol both parties listen and dial: give ${flagOf('peer')}, and leave out ${flagOf('noListen')}.`,
     );
   }
   checkClearText(options, [route?.address, listen]);
@@ -126,7 +128,7 @@ export function linkSettings(options: LinkOptions): LinkSettings {
     atLeast(
       SHORTEST_HEARTBEAT_TIMEOUT_MS,
       heartbeatTimeoutMs ?? defaultMs,
-      '--heartbeat-timeout, in ms (heartbeatTimeoutMs),',
+      `${flagOf('heartbeatTimeoutMs')}, in ms (heartbeatTimeoutMs),`,
     );
   return {
     role,

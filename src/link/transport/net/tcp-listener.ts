@@ -7,6 +7,7 @@ import { status } from '@grpc/grpc-js';
 import type { Address } from '../../../core/net/address.js';
 import { listenOn } from '../../../core/net/listen.js';
 import type { Logger } from '../../../core/logger.js';
+import { flagOf } from '../../../core/text.js';
 import type { Tls } from './tls.js';
 
 const MAX_STRANGERS = 64;
@@ -41,7 +42,7 @@ export class Doorway {
   }
 
   async open(address: Address): Promise<void> {
-    await listenOn(this.server, address, '--listen');
+    await listenOn(this.server, address, flagOf('listen'));
     this.server.on('error', (error) => this.logger.debug(`Could not accept a connection: ${error.message}`));
   }
 
@@ -90,11 +91,14 @@ export class Doorway {
   private route(socket: Socket, speaksTls: boolean): void {
     if (speaksTls && this.tlsServer) this.tlsServer.emit('connection', socket);
     else if (speaksTls) {
-      this.logRefusal(callerOf(socket), 'it uses TLS, and this party has no certificate (--tls-cert)');
+      this.logRefusal(callerOf(socket), `it uses TLS, and this party has no certificate (${flagOf('tlsCert')})`);
       socket.resume().end('This port does not use TLS.\n');
     } else if (this.tls) {
       this.logRefusal(callerOf(socket), 'it has no TLS certificate');
-      turnAway(socket, 'it uses TLS, and this party has no certificate. Give --tls-cert, --tls-key and --tls-ca');
+      turnAway(
+        socket,
+        `it uses TLS, and this party has no certificate. Give ${flagOf('tlsCert')}, ${flagOf('tlsKey')} and ${flagOf('tlsCa')}`,
+      );
     } else this.admit(socket);
   }
 

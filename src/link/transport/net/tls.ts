@@ -4,7 +4,7 @@ import { isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import type { SecureContextOptions, TLSSocket } from 'node:tls';
 import { invalidArgument, messageOf } from '../../../core/errors.js';
-import { quoted } from '../../../core/text.js';
+import { flagOf, quoted } from '../../../core/text.js';
 
 /** Each of the three is the path of a PEM file, or its content. */
 export interface TlsOptions {
@@ -26,7 +26,10 @@ export interface Tls {
 }
 
 function readPem(source: string | Buffer | undefined, flag: string): string {
-  if (!source) throw invalidArgument(`TLS needs --tls-cert, --tls-key and --tls-ca together, and ${flag} is missing.`);
+  if (!source)
+    throw invalidArgument(
+      `TLS needs ${flagOf('tlsCert')}, ${flagOf('tlsKey')} and ${flagOf('tlsCa')} together, and ${flag} is missing.`,
+    );
   if (typeof source !== 'string' || source.includes('-----BEGIN')) return String(source);
   try {
     return readFileSync(source, 'utf8');
@@ -52,30 +55,32 @@ function dateFault({ validFrom, validTo }: X509Certificate): string | undefined 
 
 function nameFault(certificate: X509Certificate, name: string): string | undefined {
   if (isIP(name) ? certificate.checkIP(name) : certificate.checkHost(name)) return undefined;
-  return `names ${quoted(certificate.subjectAltName ?? certificate.subject)}, not ${quoted(name)} (--tls-server-name)`;
+  return `names ${quoted(certificate.subjectAltName ?? certificate.subject)}, not ${quoted(name)} (${flagOf('tlsServerName')})`;
 }
 
 /** Reads and checks this party's files, so that a fault in them shows before any wait. */
 export function loadTls(options: TlsOptions, dialledHost: string | undefined): Tls {
-  const cert = readPem(options.cert, '--tls-cert');
-  const key = readPem(options.key, '--tls-key');
-  const ca = readPem(options.ca, '--tls-ca');
-  const trusted = certificatesIn(ca, '--tls-ca');
-  const ownFault = dateFault(certificatesIn(cert, '--tls-cert')[0]);
+  const cert = readPem(options.cert, flagOf('tlsCert'));
+  const key = readPem(options.key, flagOf('tlsKey'));
+  const ca = readPem(options.ca, flagOf('tlsCa'));
+  const trusted = certificatesIn(ca, flagOf('tlsCa'));
+  const ownFault = dateFault(certificatesIn(cert, flagOf('tlsCert'))[0]);
   if (ownFault)
-    throw invalidArgument(`The certificate in --tls-cert ${ownFault}. Make a new one with fedbridge keygen.`);
+    throw invalidArgument(`The certificate in ${flagOf('tlsCert')} ${ownFault}. Make a new one with fedbridge keygen.`);
   const context: SecureContextOptions = { cert, key, ca, minVersion: 'TLSv1.2' };
   try {
     createSecureContext(context);
   } catch (cause) {
     throw invalidArgument(
-      `--tls-key is not the unencrypted key of the certificate in --tls-cert: ${messageOf(cause)}`,
+      `${flagOf('tlsKey')} is not the unencrypted key of the certificate in ${flagOf('tlsCert')}: ${messageOf(cause)}`,
       cause,
     );
   }
   const peerName = options.serverName ?? dialledHost;
   if (!peerName && trusted.every((certificate) => certificate.ca && !certificate.subjectAltName)) {
-    throw invalidArgument("--tls-ca holds a CA's certificate, so give the peer's name with --tls-server-name.");
+    throw invalidArgument(
+      `${flagOf('tlsCa')} holds a CA's certificate, so give the peer's name with ${flagOf('tlsServerName')}.`,
+    );
   }
 
   function faultOf(socket: TLSSocket): string | undefined {
@@ -85,8 +90,8 @@ export function loadTls(options: TlsOptions, dialledHost: string | undefined): T
     if (outOfDate) return outOfDate;
     const isPinned = trusted.some(({ raw }) => raw.equals(shown.raw));
     if (isPinned) return options.serverName ? nameFault(shown, options.serverName) : undefined;
-    if (!socket.authorized) return `is not trusted by --tls-ca (${String(socket.authorizationError)})`;
-    return peerName ? nameFault(shown, peerName) : 'comes from a CA, and --tls-server-name is not set';
+    if (!socket.authorized) return `is not trusted by ${flagOf('tlsCa')} (${String(socket.authorizationError)})`;
+    return peerName ? nameFault(shown, peerName) : `comes from a CA, and ${flagOf('tlsServerName')} is not set`;
   }
   const trustsOnlyItself = trusted.every(({ raw }) => raw.equals(new X509Certificate(cert).raw));
   return { context, peerName, trustsOnlyItself, faultOf };
