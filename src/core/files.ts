@@ -2,14 +2,15 @@ import { open, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { FedbridgeError, messageOf, systemCodeOf } from './errors.js';
 
-/** The layout of every file that a run stores. */
+/** The version of a stored file's first layout. A file says a later one only if it needs a newer reader. */
 export const FORMAT_VERSION = 1;
 
-export function checkFormatVersion(path: string, formatVersion: unknown): void {
-  if (typeof formatVersion !== 'number' || formatVersion <= FORMAT_VERSION) return;
+/** Refuses a file in a later layout than `newest`, the last that its reader knows. */
+export function checkFormatVersion(path: string, formatVersion: unknown, newest = FORMAT_VERSION): void {
+  if (typeof formatVersion !== 'number' || formatVersion <= newest) return;
   throw new FedbridgeError(
     'INVALID_ARGUMENT',
-    `${path} has formatVersion ${formatVersion}, and this fedbridge reads up to ${FORMAT_VERSION}. Upgrade fedbridge.`,
+    `${path} has formatVersion ${formatVersion}, and this fedbridge reads up to ${newest}. Upgrade fedbridge.`,
   );
 }
 
