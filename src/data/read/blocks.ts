@@ -1,6 +1,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { wildcardPattern } from '../../core/wildcard.js';
 import { compareText } from './cells.js';
 import { dataError, readFailure } from './faults.js';
 import { MAX_BLOCKS } from './limits.js';
@@ -20,7 +21,7 @@ export async function listBlocks(dir: string, wildcard?: string): Promise<string
   await collectFiles(dir, [], paths).catch((caught: unknown) => {
     throw readFailure(dir, caught);
   });
-  const pattern = wildcardPattern(wildcard || '*');
+  const pattern = blockPattern(wildcard || '*');
   const ids = paths
     .map((path) => ({ path, id: path.includes('/') ? path : `./${path}` }))
     .filter(({ path, id }) => [basename(path), path, id, join(dir, path)].some((form) => pattern.test(form)))
@@ -47,13 +48,9 @@ async function collectFiles(dir: string, parents: string[], paths: string[]): Pr
   }
 }
 
-function wildcardPattern(wildcard: string): RegExp {
-  const source = wildcard.replace(/\[(!?)([^\]\\]+)\]|[^\w/]/g, (piece, not: string, set: string | undefined) => {
-    if (set !== undefined) return `[${not ? '^' : ''}${set}]`;
-    return { '*': '.*', '?': '.' }[piece] ?? `\\${piece}`;
-  });
+function blockPattern(wildcard: string): RegExp {
   try {
-    return new RegExp(`^${source}$`, 's');
+    return wildcardPattern(wildcard, { hasSets: true });
   } catch (cause) {
     throw dataError(
       `${flagOf('dataPathWildcard')} ${quoted(wildcard)} has a range that runs backwards. Correct it.`,

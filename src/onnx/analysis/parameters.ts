@@ -2,6 +2,7 @@
 import { invalidArgument } from '../../core/errors.js';
 import { elementCount } from '../../core/tensor.js';
 import { flagOf, quoted } from '../../core/text.js';
+import { wildcardPattern } from '../../core/wildcard.js';
 import type { Entry, Model, Node, OnnxTensor } from '../format/messages.js';
 import { operatorOf, type Use } from '../format/nodes.js';
 import { floatsOf } from '../format/tensors.js';
@@ -31,13 +32,7 @@ export function isExportKind({ key }: Entry): boolean {
 }
 
 export function matches(patterns: readonly string[] | undefined, name: string): boolean {
-  return (patterns ?? []).some((pattern) => {
-    const source = pattern
-      .replace(/[.+^${}()|[\]\\]/g, '\\$&')
-      .replace(/\*+/g, '.*')
-      .replaceAll('?', '.');
-    return new RegExp(`^${source}$`, 's').test(name);
-  });
+  return (patterns ?? []).some((pattern) => wildcardPattern(pattern).test(name));
 }
 
 export function checkPatterns({ freeze = [], trainOnly = [] }: ParameterPatterns, names: string[]): void {
