@@ -1,9 +1,7 @@
 // Matching draws fresh keys, so its bytes cannot be recorded. These pin what two releases must compute alike.
 import { createHash, getDiffieHellman } from 'node:crypto';
-import { once } from 'node:events';
-import { Worker } from 'node:worker_threads';
 import { expect, onTestFinished, test } from 'vitest';
-import { packagePath } from '../../src/core/package-path.js';
+import { ThreadPool } from '../../src/core/thread-pool.js';
 import { Random, deriveSeed } from '../../src/core/random.js';
 import { flipLabels } from '../../src/methods/network/privacy/label-protection.js';
 import { receiveBytes, sendBytes, sendCount } from '../../src/protocol/bytes.js';
@@ -13,13 +11,10 @@ import { connectPair } from '../support/pair.js';
 const hex = (bytes) => Buffer.from(bytes).toString('hex');
 
 test("an id's point and tag under a fixed key", async () => {
-  const worker = new Worker(packagePath('dist/matching/ecdh/curve-worker.js'), {
-    workerData: { keySeed: new Uint8Array(64).fill(7) },
-  });
-  onTestFinished(() => worker.terminate());
-  const ask = async (task) => (worker.postMessage(task), (await once(worker, 'message'))[0]);
-  const points = await ask({ kind: 'blind', ids: ['Zoë 007'] });
-  expect([hex(points), hex(await ask({ kind: 'tag', points }))]).toMatchInlineSnapshot(`
+  const pool = await ThreadPool.start('dist/matching/ecdh/curve-worker.js', 1, new Uint8Array(64).fill(7));
+  onTestFinished(() => pool.close());
+  const points = await pool.run('blind', ['Zoë 007']);
+  expect([hex(points), hex(await pool.run('tag', points))]).toMatchInlineSnapshot(`
     [
       "464c1aaa915dc0bcf38cb10526a3709441270fe7519ab6b80125790fbbe38d50",
       "0dda14f53f66b0941ede528e4a89a6a3",

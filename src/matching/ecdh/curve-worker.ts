@@ -1,16 +1,17 @@
-// The only place that loads libsodium. It answers tasks in the order they came.
+// The curve arithmetic, which runs in the threads of a CurvePool.
 import { hash } from 'node:crypto';
-import { parentPort, workerData } from 'node:worker_threads';
+import { workerData } from 'node:worker_threads';
 import sodium from 'libsodium-wrappers-sumo';
-import { type CurveAnswer, type CurveTask, type CurveWorkerData, POINT_BYTES, TAG_BYTES } from './curve-tasks.js';
+import { POINT_BYTES, TAG_BYTES } from './tag-index.js';
 
 const ID_DOMAIN = 'fedbridge psi v1 id to ristretto255\0';
 const TAG_DOMAIN = Buffer.from('fedbridge psi v1 tag\0');
 
 await sodium.ready;
-const key = sodium.crypto_core_ristretto255_scalar_reduce((workerData as CurveWorkerData).keySeed);
+/** Every thread of a pool reduces the same 64 random bytes to the same secret scalar. */
+const key = sodium.crypto_core_ristretto255_scalar_reduce(workerData as Uint8Array);
 
-function blind(ids: string[]): Uint8Array {
+export function blind(ids: string[]): Uint8Array {
   const points = new Uint8Array(ids.length * POINT_BYTES);
   ids.forEach((id, i) => {
     const point = sodium.crypto_core_ristretto255_from_hash(hash('sha512', ID_DOMAIN + id, 'buffer'));
@@ -27,27 +28,21 @@ function multiplyUntrusted(point: Uint8Array): Uint8Array | undefined {
   }
 }
 
-function tag(points: Uint8Array): CurveAnswer {
+/** Returns nothing if a point is not in the group, or is its identity. */
+export function tag(points: Uint8Array): Uint8Array | undefined {
   const count = points.length / POINT_BYTES;
   const tags = new Uint8Array(count * TAG_BYTES);
   for (let i = 0; i < count; i++) {
     const product = multiplyUntrusted(points.subarray(i * POINT_BYTES, (i + 1) * POINT_BYTES));
-    if (!product) return null;
+    if (!product) return undefined;
     tags.set(hash('sha256', Buffer.concat([TAG_DOMAIN, product]), 'buffer').subarray(0, TAG_BYTES), i * TAG_BYTES);
   }
   return tags;
 }
 
-function sort(ids: string[]): Uint8Array {
+export function sort(ids: string[]): Int32Array {
   // JavaScript compares UTF-16 units, which order some characters differently; Latin-1 makes each byte a unit.
   const keys = ids.map((id) => (Buffer.byteLength(id) === id.length ? id : Buffer.from(id).toString('latin1')));
   const order = keys.map((_, i) => i).sort((a, b) => (keys[a] < keys[b] ? -1 : 1));
-  return new Uint8Array(Int32Array.from(order).buffer);
+  return Int32Array.from(order);
 }
-
-function answer(task: CurveTask): CurveAnswer {
-  if (task.kind === 'tag') return tag(task.points);
-  return task.kind === 'blind' ? blind(task.ids) : sort(task.ids);
-}
-
-parentPort?.on('message', (task: CurveTask) => parentPort?.postMessage(answer(task)));

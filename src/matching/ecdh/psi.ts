@@ -16,9 +16,8 @@ import type { Role } from '../../core/role.js';
 import { flagOf, formatCount } from '../../core/text.js';
 import { abortable, untilAborted } from '../../protocol/abortable.js';
 import { CurvePool } from './curve-pool.js';
-import { POINT_BYTES, TAG_BYTES } from './curve-tasks.js';
 import { receiveBytes, receiveCount, sendBytes, sendCount } from '../../protocol/bytes.js';
-import { TagIndex } from './tag-index.js';
+import { POINT_BYTES, TAG_BYTES, TagIndex } from './tag-index.js';
 
 export { verifySameIds } from '../same-ids.js';
 
@@ -69,7 +68,7 @@ export async function intersect(link: Exchange, options: IntersectOptions): Prom
   const total = ids.length + peerCount;
   let done = 0;
   const threadCount = Math.max(1, Math.min(threads, Math.ceil(total / POINTS_PER_THREAD)));
-  const pool = new CurvePool(threadCount, (pointCount) => onProgress?.((done += pointCount), total));
+  const pool = await CurvePool.start(threadCount, (pointCount) => onProgress?.((done += pointCount), total));
   try {
     const session = { exchange, pool, ids, shuffledRows, peerCount };
     const rows = await untilAborted(() => (role === 'leader' ? lead(session) : follow(session, minOverlap)), signal);

@@ -1,4 +1,7 @@
-import { TAG_BYTES } from './curve-tasks.js';
+/** A ristretto255 point, encoded. */
+export const POINT_BYTES = 32;
+/** A tag is the hash of a point under both keys. The chance of any false match is under 2^-79 for the longest lists. */
+export const TAG_BYTES = 16;
 
 /**
  * Finds a tag's position in a list, in a third of the memory of a Map. Only add tags made with our own key: the peer
