@@ -1,3 +1,4 @@
+// The three losses with their gradients, and the probabilities that a model's outputs stand for.
 import { invalidArgument } from '../core/errors.js';
 import { checkTensor, floatTensor, formatShape, type FloatTensor } from '../core/tensor.js';
 import { flagOf } from '../core/text.js';
@@ -40,7 +41,8 @@ function softmax(logits: Float32Array, start: number, into: Float64Array): numbe
   return largest + Math.log(total);
 }
 
-// With flips, the likelihood is that of the label as observed: floor + slope * p, where p is its true probability.
+// When labels are flipped at random, the loss uses the probability of the label as it was observed. That is
+// floor + slope * p, where p is the model's probability that it is the true label.
 
 const bce: LossRule = (logits, targets, gradient, { positiveWeight, flipProbability }) => {
   const slope = 1 - 2 * flipProbability;

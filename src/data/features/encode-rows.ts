@@ -18,7 +18,8 @@ type Values = InstanceType<(typeof ARRAYS)[keyof typeof ARRAYS]>;
 /** Writes the entries for one of the table's rows, starting at an index of the input. */
 type Writer = (row: number, at: number) => void;
 
-interface Job {
+/** The column that an encoding reads, and the input that it writes. */
+interface WriterContext {
   table: Table;
   input: InputEncoding;
   values: Values;
@@ -57,8 +58,8 @@ export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Arra
   return new Features(rows.length, preprocess.inputs.map(encodeInput));
 }
 
-function writerOf(encoding: Encoding, job: Job): Writer {
-  const { values, column, indexOf } = job;
+function writerOf(encoding: Encoding, context: WriterContext): Writer {
+  const { values, column, indexOf } = context;
   const put = (at: number, value: number): void => {
     if (values instanceof BigInt64Array) values[at] = BigInt(value);
     else values[at] = value;
@@ -66,14 +67,16 @@ function writerOf(encoding: Encoding, job: Job): Writer {
   const keyOf = (row: number): string => keyAt(column, indexOf(row));
   switch (encoding.method) {
     case 'raw':
-      return isIntegerType(job.input.dtype) ? rawIntegerWriter(encoding, job) : rawFloatWriter(encoding, job);
+      return isIntegerType(context.input.dtype)
+        ? rawIntegerWriter(encoding, context)
+        : rawFloatWriter(encoding, context);
     case 'scale': {
-      const numbers = numbersOf(encoding, job).values;
+      const numbers = numbersOf(encoding, context).values;
       const { center, scale } = encoding;
-      return (row, at) => void (values[at] = withTailsDrawnIn((numbers[indexOf(row)] - center) / scale) || 0);
+      return (row, at) => void (values[at] = compressTail((numbers[indexOf(row)] - center) / scale) || 0);
     }
     case 'gap-flag': {
-      const numbers = numbersOf(encoding, job).values;
+      const numbers = numbersOf(encoding, context).values;
       return (row, at) => void (values[at] = Number(Number.isNaN(numbers[indexOf(row)])));
     }
     case 'one-hot': {
@@ -97,7 +100,7 @@ function writerOf(encoding: Encoding, job: Job): Writer {
   }
 }
 
-function withTailsDrawnIn(value: number): number {
+function compressTail(value: number): number {
   const excess = Math.abs(value) - TAIL_START;
   return excess > 0 ? Math.sign(value) * (TAIL_START + Math.log1p(excess)) : value;
 }
@@ -108,31 +111,31 @@ function positionsIn(vocabulary: string[]): Map<string, number> {
   return positions;
 }
 
-function numbersOf(encoding: Encoding, { column, table }: Job): NumberColumn {
+function numbersOf(encoding: Encoding, { column, table }: WriterContext): NumberColumn {
   if ('values' in column) return column;
   throw dataError(
     `${table.path}: the column ${quoted(encoding.column)} holds text, but the model is trained on numbers.`,
   );
 }
 
-function rawFloatWriter(encoding: Encoding, job: Job): Writer {
-  const { values, indexOf } = job;
-  const numbers = numbersOf(encoding, job).values;
+function rawFloatWriter(encoding: Encoding, context: WriterContext): Writer {
+  const { values, indexOf } = context;
+  const numbers = numbersOf(encoding, context).values;
   return (row, at) => {
     const value = numbers[indexOf(row)];
-    if (Number.isNaN(value)) throw gapFault(encoding, job, row);
+    if (Number.isNaN(value)) throw missingValueError(encoding, context, row);
     values[at] = value;
   };
 }
 
-function rawIntegerWriter(encoding: Encoding & { method: 'raw' }, job: Job): Writer {
-  const { values, indexOf, input, table } = job;
-  const column = numbersOf(encoding, job);
+function rawIntegerWriter(encoding: Encoding & { method: 'raw' }, context: WriterContext): Writer {
+  const { values, indexOf, input, table } = context;
+  const column = numbersOf(encoding, context);
   const { tableRows } = encoding;
   const [least, most] = input.dtype === 'int32' ? [-(2 ** 31), 2 ** 31 - 1] : [-(2 ** 63), 2 ** 64];
   return (row, at) => {
     const value = column.values[indexOf(row)];
-    if (Number.isNaN(value)) throw gapFault(encoding, job, row);
+    if (Number.isNaN(value)) throw missingValueError(encoding, context, row);
     // ONNX counts a negative index from the end of the table.
     const fits = tableRows === undefined ? value >= least && value <= most : value >= -tableRows && value < tableRows;
     if (!Number.isInteger(value) || !fits) {
@@ -149,7 +152,7 @@ function rawIntegerWriter(encoding: Encoding & { method: 'raw' }, job: Job): Wri
   };
 }
 
-function gapFault({ column }: Encoding, { table }: Job, row: number): Error {
+function missingValueError({ column }: Encoding, { table }: WriterContext, row: number): Error {
   return dataError(
     `${locate(table, table.places[row], column)}: the value is missing, and this column is fed to the model as it is. ` +
       `Fill it in, or train with ${flagOf('preprocess')} auto.`,

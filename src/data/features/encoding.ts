@@ -1,53 +1,95 @@
+// What preprocess.json holds: how each column becomes entries of a model's inputs.
+import { z } from 'zod';
+import { elementCount } from '../../core/tensor.js';
+import { fold } from '../read/cells.js';
+import { DATE_ORDERS } from '../table/dates.js';
 import type { Schema } from '../table/table.js';
+import { parseStored } from './stored-json.js';
 
-/** Where one value of a row comes from. */
-export interface Field {
-  column: string;
-  /** Its position in the column's list; 0 for a single value. */
-  element: number;
-}
-
-/** How a field becomes one or more entries of an input. In a vocabulary the empty string stands for a gap. */
-export type Method =
-  /** The number as it is, which must be a row of the table if it looks one up. */
-  | { method: 'raw'; tableRows?: number }
-  /** Standardised, with its tails drawn in; a gap becomes 0. */
-  | { method: 'scale'; center: number; scale: number }
-  /** 1 for a gap, otherwise 0. */
-  | { method: 'gap-flag' }
-  /** An entry for each category; all are 0 for an unseen one. */
-  | { method: 'one-hot'; vocabulary: string[] }
-  /** The categories at even steps between -1 and 1; 0 for an unseen one. */
-  | { method: 'ordinal'; vocabulary: string[] }
-  /** `(offset + n) % tableRows` for the nth category, from 1; n is 0 for an unseen one. */
-  | { method: 'lookup'; vocabulary: string[]; offset: number; tableRows: number }
-  /** `offset + hash % buckets`. */
-  | { method: 'hash'; salt: number; offset: number; buckets: number; tableRows: number };
-
-export type Encoding = Field & Method;
-
+/** The latest layout of preprocess.json. A file says the earliest version that can read it. */
+const NEWEST_VERSION = 1;
 export const INPUT_DTYPES = ['float32', 'float64', 'int32', 'int64'] as const;
-export type InputDType = (typeof INPUT_DTYPES)[number];
 
-export interface InputEncoding {
-  name: string;
-  dtype: InputDType;
-  /** The shape of one row. */
-  rowShape: number[];
-  encodings: Encoding[];
-}
+const index = z.int().nonnegative();
+const size = z.int().positive();
+/** One value of a row. `element` is its position in a column of lists, and 0 in any other column. */
+const field = z.object({ column: z.string(), element: index });
+/** The categories seen in training. The empty string stands for a missing value. */
+const vocabulary = z.array(z.string());
 
-/** How columns become inputs. Plain JSON. */
+const encoding = z.discriminatedUnion('method', [
+  // The number as it is. If it looks up an embedding, it must be below `tableRows`.
+  field.extend({ method: z.literal('raw'), tableRows: size.optional() }),
+  // Standardised, with extreme values compressed. A missing value becomes 0.
+  field.extend({ method: z.literal('scale'), center: z.number(), scale: z.number().positive() }),
+  // 1 for a missing value, otherwise 0.
+  field.extend({ method: z.literal('gap-flag') }),
+  // One entry for each category. All are 0 for an unseen category.
+  field.extend({ method: z.literal('one-hot'), vocabulary }),
+  // The categories at even steps between -1 and 1. An unseen category is 0.
+  field.extend({ method: z.literal('ordinal'), vocabulary }),
+  // Row `(offset + n) % tableRows` of an embedding table for the nth category, from 1. An unseen one has n = 0.
+  field.extend({ method: z.literal('lookup'), vocabulary, offset: index, tableRows: size }),
+  // Row `offset + hash % buckets` of an embedding table.
+  field.extend({ method: z.literal('hash'), salt: index, offset: index, buckets: size, tableRows: size }),
+]);
+
+const input = z.object({
+  name: z.string(),
+  dtype: z.enum(INPUT_DTYPES),
+  rowShape: z.array(size),
+  encodings: z.array(encoding),
+});
+
+const column = z.object({
+  name: z.string(),
+  kind: z.enum(['number', 'date', 'category']),
+  width: size,
+  decimalMark: z.enum(['.', ',']).optional(),
+  dateOrder: z.enum(DATE_ORDERS).optional(),
+});
+
+const preprocess = z
+  .object({ formatVersion: size, schema: z.object({ columns: z.array(column) }), inputs: z.array(input) })
+  .refine(isConsistent, 'its inputs do not agree with its columns');
+
+export type Field = z.infer<typeof field>;
+export type Encoding = z.infer<typeof encoding>;
+export type InputEncoding = z.infer<typeof input>;
+export type InputDType = InputEncoding['dtype'];
+
 export interface Preprocess {
   formatVersion: number;
   schema: Schema;
   inputs: InputEncoding[];
 }
 
+export function preprocessOf(schema: Schema, inputs: InputEncoding[]): Preprocess {
+  return { formatVersion: NEWEST_VERSION, schema, inputs };
+}
+
+export function parsePreprocess(json: unknown, path: string): Preprocess {
+  return parseStored(json, path, preprocess, NEWEST_VERSION);
+}
+
+function isConsistent({ schema, inputs }: Preprocess): boolean {
+  const widths = new Map(schema.columns.map(({ name, width }) => [fold(name), width]));
+  return inputs.every(
+    ({ dtype, rowShape, encodings }) =>
+      widthOf(encodings) === elementCount(rowShape) &&
+      encodings.every(
+        ({ column, element, method }) =>
+          element < (widths.get(fold(column)) ?? 0) &&
+          (method === 'raw' || isIntegerType(dtype) === (method === 'lookup' || method === 'hash')),
+      ),
+  );
+}
+
 export function isIntegerType(dtype: InputDType): boolean {
   return dtype === 'int32' || dtype === 'int64';
 }
 
+/** How many entries of a row the encodings fill. */
 export function widthOf(encodings: readonly Encoding[]): number {
   return encodings.reduce((sum, encoding) => sum + (encoding.method === 'one-hot' ? encoding.vocabulary.length : 1), 0);
 }

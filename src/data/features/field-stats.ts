@@ -1,14 +1,35 @@
 import { compareText } from '../read/cells.js';
 import { keyAt } from '../table/columns.js';
 import type { Field } from './encoding.js';
-import { Moments } from './moments.js';
 import type { Column, ColumnSchema } from '../table/table.js';
+
+/** A running mean and standard deviation (Welford's method). */
+export class Moments {
+  count = 0;
+  mean = 0;
+  private squaredDeviations = 0;
+
+  add(value: number): void {
+    const deviation = value - this.mean;
+    this.mean += deviation / ++this.count;
+    this.squaredDeviations += deviation * (value - this.mean);
+  }
+
+  get varies(): boolean {
+    return this.squaredDeviations > 0;
+  }
+
+  /** The standard deviation, or 1 if the values do not vary. */
+  get scale(): number {
+    return Math.sqrt(this.squaredDeviations / this.count) || 1;
+  }
+}
 
 /** What the training rows show of one field: its spread if it is a number, its categories otherwise. */
 export class FieldStats {
   readonly field: Field;
   readonly moments = new Moments();
-  gapCount = 0;
+  missingCount = 0;
   /** Undefined for numbers, and once there are more categories than `maxCategories`. */
   private counts: Map<string, number> | undefined;
 
@@ -28,7 +49,7 @@ export class FieldStats {
 
   get varies(): boolean {
     if (this.isCategory) return this.counts?.size !== 1;
-    return this.moments.varies || (this.gapCount > 0 && this.moments.count > 0);
+    return this.moments.varies || (this.missingCount > 0 && this.moments.count > 0);
   }
 
   add(column: Column, rows: Int32Array): void {
@@ -37,7 +58,7 @@ export class FieldStats {
     if (this.isCategory || 'codes' in column) return this.addCategories(column, rows);
     for (let i = 0; i < rows.length; i++) {
       const value = column.values[rows[i] * width + element];
-      if (Number.isNaN(value)) this.gapCount++;
+      if (Number.isNaN(value)) this.missingCount++;
       else this.moments.add(value);
     }
   }

@@ -10,11 +10,11 @@ type Mapping = Record<string, readonly string[]>;
 /** The columns that fill each of a model's inputs. */
 export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], mapping: Mapping): ColumnSchema[][] {
   const inputNames = inputs.map(({ name }) => name);
-  const stranger = Object.keys(mapping).find((name) => !inputNames.includes(name));
-  if (stranger !== undefined) {
+  const unknown = Object.keys(mapping).find((name) => !inputNames.includes(name));
+  if (unknown !== undefined) {
     const known = inputs.length > 0 ? `It takes ${listNames(inputNames)}.` : 'It takes none.';
     throw invalidArgument(
-      `${flagOf('input')} names ${quoted(stranger)}, which the model does not take from the data. ${known}`,
+      `${flagOf('input')} names ${quoted(unknown)}, which the model does not take from the data. ${known}`,
     );
   }
   const byName = new Map(schema.columns.map((column) => [fold(column.name), column]));
@@ -28,8 +28,8 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
   };
   return inputs.map((input) => {
     if (Object.hasOwn(mapping, input.name)) return mapping[input.name].map((name) => mapped(input.name, name));
-    const namesake = byName.get(fold(input.name));
-    if (namesake && (inputs.length > 1 || namesake.width === fixedWidth(input))) return [namesake];
+    const sameName = byName.get(fold(input.name));
+    if (sameName && (inputs.length > 1 || sameName.width === fixedWidth(input))) return [sameName];
     if (inputs.length === 1) return schema.columns;
     throw invalidArgument(
       `The model takes ${inputs.length} inputs from the data (${listNames(inputNames)}). ` +
@@ -38,7 +38,7 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
   });
 }
 
-/** The values in a row of the input, unless the model leaves that open. */
+/** How many values a row of the input has, or undefined if the model leaves the width open. */
 export function fixedWidth({ shape }: TensorSpec): number | undefined {
   const sizes = shape.slice(1);
   return sizes.every((size) => size !== null) ? elementCount(sizes) : undefined;

@@ -1,9 +1,11 @@
+// Decides from the labels whether the task has classes or amounts, and turns labels into the numbers that a loss takes.
+import { z } from 'zod';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { compareText } from '../read/cells.js';
 import { counted, dataError, listNames, locate } from '../read/faults.js';
 import { labelKey } from '../table/labels.js';
 import { MAX_CLASSES } from '../read/limits.js';
-import { Moments } from './moments.js';
+import { Moments } from './field-stats.js';
 import { parseNumber, stored } from '../table/numbers.js';
 import { parseStored } from './stored-json.js';
 import type { Labels, Table } from '../table/table.js';
@@ -20,9 +22,9 @@ export interface TargetOptions {
 /** How labels become the numbers that the loss takes. */
 export interface Target {
   loss: 'bce' | 'ce' | 'mse';
-  /** As written in the file, sorted; of two, the positive one is last. */
+  /** Spelt as in the file, and sorted. With two classes, the positive one is last. */
   classes?: string[];
-  /** What each class is matched by, whatever its spelling. */
+  /** The key that matches a label to each class, so that `1`, `1.0` and `01` are one class. */
   classKeys?: string[];
   /** A regression's label is `mean + scale * output`. */
   mean?: number;
@@ -37,7 +39,7 @@ interface LabelClass {
 
 /** Learns the kind of task from the labels. `finish` may be called early, to check them, and again after `fitScale`. */
 export class TargetFitter {
-  /** It stops growing just past the limit. */
+  /** Holds at most one class more than the limit, which is enough to know that the limit was passed. */
   private readonly classes = new Map<string, LabelClass>();
   private readonly moments = new Moments();
   private numberCount = 0;
@@ -49,7 +51,7 @@ export class TargetFitter {
 
   constructor(private readonly options: TargetOptions) {}
 
-  /** Takes note of the labels in these rows, by default all. */
+  /** Counts the labels in these rows, by default all. */
   add(table: Table, rows?: Int32Array): void {
     const { column, codes, texts, numbers } = labelsOf(table);
     this.subject = `${table.path}: the label column ${quoted(column)}`;
@@ -76,7 +78,7 @@ export class TargetFitter {
     this.classes.set(key, found);
   }
 
-  /** Takes a regression's mean and scale from the training rows; once for each block. Harmless for classes. */
+  /** Takes a regression's mean and scale from one block's training rows. It has no effect on classes. */
   fitScale(table: Table, trainRows: Int32Array): void {
     const { codes, numbers } = labelsOf(table);
     for (const row of trainRows) {
@@ -162,7 +164,7 @@ export class TargetFitter {
   }
 }
 
-/** The commonest, with ties broken so that the order of the rows does not count. */
+/** The most common spelling. Ties go by the text, so that the order of the rows does not matter. */
 function usualSpelling({ spellingCounts }: LabelClass): string {
   return [...spellingCounts].sort(([a, aCount], [b, bCount]) => bCount - aCount || compareText(a, b))[0][0];
 }
@@ -188,14 +190,14 @@ export function encodeLabels(target: Target, table: Table, rows: Int32Array): Fl
   return encoded;
 }
 
+const classNames = z.array(z.string()).min(2);
+const storedTarget = z.discriminatedUnion('loss', [
+  z.object({ loss: z.literal('mse'), mean: z.number().optional(), scale: z.number().positive().optional() }),
+  z
+    .object({ loss: z.enum(['bce', 'ce']), classes: classNames, classKeys: classNames })
+    .refine(({ classes, classKeys }) => classes.length === classKeys.length, 'each class needs a key'),
+]);
+
 export function parseTarget(json: unknown, path: string): Target {
-  return parseStored<Target>(json, path, (z) => {
-    const names = z.array(z.string()).min(2);
-    return z.discriminatedUnion('loss', [
-      z.object({ loss: z.literal('mse'), mean: z.number().optional(), scale: z.number().positive().optional() }),
-      z
-        .object({ loss: z.enum(['bce', 'ce']), classes: names, classKeys: names })
-        .refine(({ classes, classKeys }) => classes.length === classKeys.length, 'each class needs a key'),
-    ]);
-  });
+  return parseStored(json, path, storedTarget);
 }

@@ -1,9 +1,8 @@
-// The leader's two defences of its labels. Their randomness comes from its secret, never from the seed, which the
-// follower knows.
-import { createHmac, hash } from 'node:crypto';
+// The leader's two defences of its labels: flipping some at random, and adding noise to the gradients that it sends.
+// Their randomness comes from the leader's secret, never from the seed, which the follower knows.
+import { createCipheriv, createHmac, hash } from 'node:crypto';
 import { deriveSeed, type SeedPart } from '../../../core/random.js';
-import { bytesOf, type FloatTensor, floatTensor } from '../../../core/tensor.js';
-import { gaussians } from './gaussian-stream.js';
+import { arrayOf, bytesOf, type FloatTensor, floatTensor } from '../../../core/tensor.js';
 
 export interface FlipOptions {
   secret: Uint8Array;
@@ -56,8 +55,9 @@ export function addLabelNoise(gradients: FloatTensor[], options: NoiseOptions): 
   const rowCount = gradients[0].shape[0];
   const deviation = Math.sqrt((strength * largestSquaredNorm(gradients, rowCount)) / (valueCount / rowCount));
 
-  // An exact replay gets the same noise, so there is nothing to average. Any other gets fresh noise, so there is
-  // nothing to subtract; the gradients count too, since a follower can steer them through earlier steps.
+  // A step that is replayed exactly gets the same noise, so the follower cannot average it away. A step that differs in
+  // any way gets fresh noise, so the follower cannot cancel it by subtraction. The key covers the gradients too,
+  // because a follower can change them through earlier steps.
   const contents = [...activations, ...gradients].map(({ data }) => bytesOf(data));
   const noise = gaussians(deriveKey(secret, 'label noise', strength, step, ...contents), valueCount);
 
@@ -80,4 +80,27 @@ function largestSquaredNorm(tensors: FloatTensor[], rowCount: number): number {
     largest = Math.max(largest, squaredNorm);
   }
   return largest;
+}
+
+const ZEROS = new Uint8Array(8192);
+
+/** Standard normal numbers that follow from a 32-byte key, and cannot be predicted without it. */
+function gaussians(key: Uint8Array, count: number): Float32Array {
+  const keystream = createCipheriv('aes-256-ctr', key, ZEROS.subarray(0, 16));
+  const values = new Float32Array(count + 1); // They come in pairs.
+  let filled = 0;
+  while (filled < count) {
+    const words = arrayOf('int32', keystream.update(ZEROS)) as Int32Array;
+    // Marsaglia's polar method: a point drawn evenly from the unit disc gives two independent normals.
+    for (let i = 0; i < words.length && filled < count; i += 2) {
+      const x = (words[i] + 0.5) / 2 ** 31;
+      const y = (words[i + 1] + 0.5) / 2 ** 31;
+      const squaredRadius = x * x + y * y;
+      if (squaredRadius >= 1) continue;
+      const scale = Math.sqrt((-2 * Math.log(squaredRadius)) / squaredRadius);
+      values[filled++] = x * scale;
+      values[filled++] = y * scale;
+    }
+  }
+  return values.subarray(0, count);
 }

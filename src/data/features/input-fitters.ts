@@ -1,3 +1,4 @@
+// Chooses an encoding for every field: freely for the built-in network, and to fit the inputs of a user's model.
 import { FedbridgeError } from '../../core/errors.js';
 import type { TensorSpec } from '../../core/tensor.js';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
@@ -17,23 +18,23 @@ import type { ColumnSchema, Schema } from '../table/table.js';
 
 /** The built-in network embeds a column that has more categories. */
 const MAX_ONE_HOT = 32;
-/** Past this a column is hashed, which bounds the memory of fitting and the size of the stored vocabulary. */
+/** A column with more categories is hashed, which bounds the memory of fitting and the size of the stored vocabulary. */
 const MAX_VOCABULARY = 2 ** 20;
 const BUILT_IN_BUCKETS = 2 ** 18;
-/** Rarer categories share the row of the unseen ones, which is thereby trained; their own would only overfit. */
+/** Rarer categories would overfit. They share the embedding of unseen categories instead, which also trains it. */
 const MIN_EMBEDDED_COUNT = 3;
 
-export type Mode = 'auto' | 'none';
+export type PreprocessMode = 'auto' | 'none';
 
 /** The fields to observe in the training rows, and the inputs that then follow from them. */
-export interface Plan {
+export interface InputFitter {
   fields: FieldStats[];
   inputs(): InputEncoding[];
 }
 
 /** Designs the inputs of the built-in network. */
-export function builtInPlan(schema: Schema, mode: Mode): Plan {
-  // By name, so that the order of the columns makes no difference to the model.
+export function builtInFitter(schema: Schema, mode: PreprocessMode): InputFitter {
+  // Sorted by name, so that the order of the columns makes no difference to the model.
   const columns = schema.columns.toSorted((a, b) => compareText(fold(a.name), fold(b.name)));
   if (mode === 'none') refuseCategories(columns);
   const fields = fieldsOf(columns, ({ kind }) => (kind === 'category' ? MAX_VOCABULARY : undefined));
@@ -56,7 +57,7 @@ export function builtInPlan(schema: Schema, mode: Mode): Plan {
 function builtInEncodings(stats: FieldStats): Encoding[] {
   const { field } = stats;
   if (!stats.isCategory)
-    return stats.gapCount > 0 ? [scaled(stats), { ...field, method: 'gap-flag' }] : [scaled(stats)];
+    return stats.missingCount > 0 ? [scaled(stats), { ...field, method: 'gap-flag' }] : [scaled(stats)];
   const all = stats.vocabulary();
   if (all && all.length <= MAX_ONE_HOT) return [{ ...field, method: 'one-hot', vocabulary: all }];
   const vocabulary = stats.vocabulary(MIN_EMBEDDED_COUNT);
@@ -65,12 +66,12 @@ function builtInEncodings(stats: FieldStats): Encoding[] {
 }
 
 /** Fills the inputs of a user's model. */
-export function modelPlan(
+export function modelFitter(
   schema: Schema,
-  mode: Mode,
+  mode: PreprocessMode,
   specs: readonly TensorSpec[],
   mapping: Record<string, string[]>,
-): Plan {
+): InputFitter {
   const inputs = columnsOfInputs(schema, specs, mapping).map((columns, i) => new ModelInput(specs[i], columns, mode));
   return {
     fields: mode === 'none' ? [] : inputs.flatMap(({ fields }) => fields),
@@ -89,7 +90,7 @@ class ModelInput {
   constructor(
     private readonly spec: TensorSpec,
     private readonly columns: ColumnSchema[],
-    private readonly mode: Mode,
+    private readonly mode: PreprocessMode,
   ) {
     this.dtype = checkedType(spec);
     if (mode === 'none') refuseCategories(columns);
@@ -104,7 +105,7 @@ class ModelInput {
     if (!mayFit) throw widthMismatch(spec, columns, mayWiden ? `at least ${width}` : String(width));
   }
 
-  /** An input of open width has one size for all its columns. */
+  /** The size of the embedding table that this position looks up. An input of open width gives one for all. */
   private tableRowsAt(position: number): number | undefined {
     const { tableRows } = this.spec;
     const rows = isIntegerType(this.dtype) ? (tableRows?.[position] ?? tableRows?.at(-1)) : undefined;
@@ -130,10 +131,14 @@ class ModelInput {
     const { fields } = this;
     if (this.mode === 'none') return [fields.map((stats, i) => raw(stats, this.tableRowsAt(i)))];
     if (isIntegerType(this.dtype)) return [fields.map((stats, i) => integerEncoding(stats, this.tableRowsAt(i)))];
-    const withCategories = (method: 'one-hot' | 'ordinal', keepsGaps: boolean): Encoding[] =>
+    const withCategories = (method: 'one-hot' | 'ordinal', keepsMissing: boolean): Encoding[] =>
       fields.map((stats) => {
         if (!stats.isCategory) return scaled(stats);
-        return { ...stats.field, method, vocabulary: wholeVocabulary(stats).filter((key) => keepsGaps || key !== '') };
+        return {
+          ...stats.field,
+          method,
+          vocabulary: wholeVocabulary(stats).filter((key) => keepsMissing || key !== ''),
+        };
       });
     return [withCategories('one-hot', true), withCategories('ordinal', true), withCategories('one-hot', false)];
   }
@@ -150,8 +155,8 @@ function integerEncoding(stats: FieldStats, tableRows: number | undefined): Enco
 }
 
 /**
- * Columns with tables of one size may well share one table, so each is moved to rows of its own while rows last.
- * If the tables are separate after all, that only renumbers their rows.
+ * Columns whose embedding tables have the same size may really share one table, so each column gets its own range of
+ * rows, as far as the table has room. If the tables are separate after all, this only renumbers their rows.
  */
 function shareTables(encodings: Encoding[]): void {
   const usedRows = new Map<number, number>();
