@@ -3,17 +3,17 @@ import { silentLogger } from '../core/logger.js';
 import { flagOf, formatCount, printable } from '../core/text.js';
 import { compareText } from './read/cells.js';
 import { counted, listNames } from './read/faults.js';
+import { describeIds } from './table/ids.js';
 import { readTable } from './table/read-table.js';
 import {
   type CategoryColumn,
   type Column,
   type ColumnSchema,
-  describeIds,
   type Labels,
   type ReadOptions,
   type Table,
 } from './table/table.js';
-import { ColumnFault } from './table/type-inference.js';
+import { ColumnError } from './table/inference/schema.js';
 import { TargetFitter } from './features/target.js';
 
 const SHOWN_CATEGORIES = 4;
@@ -24,7 +24,7 @@ const TASKS = { bce: 'two classes', ce: 'classes', mse: 'regression' };
 /** How a file is read, column by column. It needs neither an id column nor a label column, unless they are named. */
 export async function inspectTable(path: string, options: ReadOptions = {}): Promise<string> {
   const notes: string[] = [];
-  const { table, faults } = await readPastFaults(path, {
+  const { table, faults } = await readDespiteErrors(path, {
     idOptional: options.idColumn === undefined,
     labelOptional: options.labelColumn === undefined,
     ...options,
@@ -43,14 +43,14 @@ export async function inspectTable(path: string, options: ReadOptions = {}): Pro
 }
 
 /** A column that training would refuse is read as text here, so that the others can still be shown. */
-async function readPastFaults(path: string, options: ReadOptions): Promise<{ table: Table; faults: ColumnFault[] }> {
-  const faults: ColumnFault[] = [];
+async function readDespiteErrors(path: string, options: ReadOptions): Promise<{ table: Table; faults: ColumnError[] }> {
+  const faults: ColumnError[] = [];
   for (;;) {
     const categorical = [...(options.categorical ?? []), ...faults.map(({ column }) => column)];
     try {
       return { table: await readTable(path, { ...options, categorical }), faults };
     } catch (caught) {
-      if (!(caught instanceof ColumnFault)) throw caught;
+      if (!(caught instanceof ColumnError)) throw caught;
       if (categorical.includes(caught.column) || faults.length === MAX_FAULTS) throw faults[0] ?? caught;
       faults.push(caught);
     }

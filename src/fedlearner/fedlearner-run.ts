@@ -1,7 +1,7 @@
 import type { Bridge } from '../link/connect.js';
 import { deriveSeed } from '../core/random.js';
 import { quoted } from '../core/text.js';
-import { digestRows } from '../data/table/table.js';
+import { digestRows } from '../data/table/digest-rows.js';
 import type { TrainableModel } from '../onnx/trainable-model.js';
 import { idsOf } from '../jobs/align.js';
 import { loggerOf, observerOf } from '../jobs/options.js';

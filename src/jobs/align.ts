@@ -3,7 +3,7 @@ import type { Exchange } from '../link/bridge/exchange.js';
 import { FedbridgeError, invalidArgument, publicError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import { formatCount, quoted } from '../core/text.js';
-import { describeIds } from '../data/table/table.js';
+import { describeIds } from '../data/table/ids.js';
 import type { Table } from '../data/table/table.js';
 import { intersect, verifySameIds } from '../matching/ecdh/psi.js';
 import { malformed, swapJson } from '../protocol/messages.js';

@@ -1,10 +1,10 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { splitRows } from '../../src/data/read/csv/split.js';
+import { splitRows } from '../../src/data/read/formats/csv/split.js';
 import { MAX_COLUMNS, MAX_LINE_CHARS } from '../../src/data/read/limits.js';
 import { readTable } from '../../src/data/table/read-table.js';
-import { digestRows } from '../../src/data/table/table.js';
+import { digestRows } from '../../src/data/table/digest-rows.js';
 import { scratch } from '../support/scratch.js';
 import { csv, expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
 
@@ -53,7 +53,9 @@ const FORMS = {
   'a separator at the end of each line': CLEAN.replaceAll('\n', ',\n'),
   'a separator at the end of each row': CLEAN.replace(/(\d)\n/g, '$1,\n'),
   'the row numbers of pandas': csv(TABLE.map((row, i) => [i || '', ...row])),
-  'spelled gaps': csv(TABLE.map((row, i) => row.map((cell) => cell || ['NA', 'null', '#N/A', '?', 'NaN'][i % 5]))),
+  'spelled missing values': csv(
+    TABLE.map((row, i) => row.map((cell) => cell || ['NA', 'null', '#N/A', '?', 'NaN'][i % 5])),
+  ),
   'dates with the day first': CLEAN.replace(/2024-(\d\d)-(\d\d)/g, '$2.$1.2024'),
   'dates with the month first': CLEAN.replace(/2024-0(\d)-(\d\d)/g, '$1/$2/24'),
   gzip: gzipSync(CLEAN),
@@ -78,6 +80,17 @@ describe('a file as people save it', () => {
 
   test('may have a title that mentions the id column', async () => {
     expect((await read('ID,export 7\nid,x,y\na,1,2\nb,3,4\n')).ids).toEqual(['a', 'b']);
+  });
+
+  test.each([65_533, 65_534, 65_535, 65_536])('may have its first accent at byte %i', async (at) => {
+    const start = 'id,x\na,'.padEnd(at - 3, 'y') + '\nb,';
+    for (const [bytes, text] of [
+      [Buffer.from('€\ufffd'), '€\ufffd'],
+      [Buffer.from([0xe9]), 'é'],
+      [Buffer.from([0xe9, 0x81, 0x61]), 'é\x81a'],
+    ]) {
+      expect(valuesOf(await read(Buffer.concat([Buffer.from(start), bytes])))[1]).toBe(text);
+    }
   });
 
   test('may have a single column', async () => {

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readTable } from '../../src/data/table/read-table.js';
-import { digestRows } from '../../src/data/table/table.js';
+import { digestRows } from '../../src/data/table/digest-rows.js';
 import { fixture } from '../support/scratch.js';
 import { expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
 

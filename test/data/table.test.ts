@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { inspectTable } from '../../src/data/inspect.js';
-import { describeIds, digestRows } from '../../src/data/table/table.js';
+import { describeIds } from '../../src/data/table/ids.js';
+import { digestRows } from '../../src/data/table/digest-rows.js';
 import { scratchFile } from '../support/scratch.js';
 import { csv, range, read, refusal, valuesOf } from './support.js';
 

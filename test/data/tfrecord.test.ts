@@ -7,7 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { blockPath, listBlocks } from '../../src/data/read/blocks.js';
 import { exampleIdBucket } from '../../src/fedlearner/farmhash.js';
 import { readTable } from '../../src/data/table/read-table.js';
-import { digestRows } from '../../src/data/table/table.js';
+import { digestRows } from '../../src/data/table/digest-rows.js';
 import { TargetFitter } from '../../src/data/features/target.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { encodeAll, expectReadOrRefused, fit, range, read, refusal, valuesOf } from './support.js';

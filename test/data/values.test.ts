@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { dateOrderOf, parseDate } from '../../src/data/table/dates.js';
-import { parseNumber } from '../../src/data/table/numbers.js';
+import { dateOrderOf, parseDate } from '../../src/data/table/values/dates.js';
+import { parseNumber } from '../../src/data/table/values/numbers.js';
 import { oneColumn, range, read, refusal, valuesOf } from './support.js';
 
 const readCells = async (cells, options) => valuesOf(await read(oneColumn(cells), options));

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { elementCount } from '../../core/tensor.js';
 import { fold } from '../read/cells.js';
-import { DATE_ORDERS } from '../table/dates.js';
+import { DATE_ORDERS } from '../table/values/dates.js';
 import type { Schema } from '../table/table.js';
 import { parseStored } from './stored-json.js';
 

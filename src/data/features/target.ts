@@ -6,7 +6,7 @@ import { counted, dataError, listNames, locate } from '../read/faults.js';
 import { labelKey } from '../table/labels.js';
 import { MAX_CLASSES } from '../read/limits.js';
 import { Moments } from './field-stats.js';
-import { parseNumber, stored } from '../table/numbers.js';
+import { parseNumber, stored } from '../table/values/numbers.js';
 import { parseStored } from './stored-json.js';
 import type { Labels, Table } from '../table/table.js';
 

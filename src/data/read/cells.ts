@@ -1,12 +1,14 @@
 import type { Cell, Scalar } from './row-source.js';
 
-const GAPS = new Set('na n/a n.a. #n/a #na <na> nan -nan nat null (null) none nil \\n ? - -- – — .'.split(' ')).add('');
-const LONGEST_GAP = 6;
+const MISSING_SPELLINGS = new Set(
+  'na n/a n.a. #n/a #na <na> nan -nan nat null (null) none nil \\n ? - -- – — .'.split(' '),
+).add('');
+const LONGEST_MISSING = 6;
 const PLAIN_WORD = /^[!-~]*$/;
 
 /** Whether trimmed text is one of the usual spellings of a missing value. */
-export function isGap(text: string): boolean {
-  return text.length <= LONGEST_GAP && GAPS.has(text.toLowerCase());
+export function isMissing(text: string): boolean {
+  return text.length <= LONGEST_MISSING && MISSING_SPELLINGS.has(text.toLowerCase());
 }
 
 /** The text without the spaces around it, or the NULs with which fixed-width exports pad it. */
@@ -20,15 +22,15 @@ export function scalarsOf(cell: Cell): Scalar[] {
   return Array.isArray(cell) ? cell : [cell];
 }
 
-/** What two spellings of one name share: neither case, spacing, nor the way accents and dashes are stored. */
+/** Normalises a name for comparison: letter case, spacing, and the Unicode form of accents and dashes do not count. */
 export function fold(text: string): string {
   if (PLAIN_WORD.test(text)) return text.toLowerCase();
   return text.normalize('NFKC').toLowerCase().replace(/[‘’]/g, "'").replace(/[–—]/g, '-').replace(/\s+/g, ' ').trim();
 }
 
 /**
- * A category's identity. A full stop after a word does not count. `3.0` is `3`, since a gap makes many tools write
- * whole numbers so; `03` is not.
+ * A category's identity. A full stop after a word does not count. `3.0` is `3`, since many tools write whole numbers
+ * so in a column with missing values; `03` is not.
  */
 export function categoryKey(text: string): string {
   const decimal = /^(-?\d+)[.,](\d+)$/.exec(text);
@@ -37,7 +39,7 @@ export function categoryKey(text: string): string {
 }
 
 /** A copy to keep. V8 stores a substring of 13 or more characters as a view, which would keep the whole file alive. */
-export function detached(text: string): string {
+export function copyText(text: string): string {
   return text.length < 13 ? text : Buffer.from(text).toString();
 }
 
@@ -57,4 +59,10 @@ export function hashText(text: string, salt: number): number {
   let bits = 0x811c9dc5 ^ mixBits(salt);
   for (let i = 0; i < text.length; i++) bits = Math.imul(bits ^ text.charCodeAt(i), 0x01000193);
   return mixBits(bits);
+}
+
+export function occurrences(text: string, character: string): number {
+  let count = 0;
+  for (let at = text.indexOf(character); at >= 0; at = text.indexOf(character, at + 1)) count++;
+  return count;
 }

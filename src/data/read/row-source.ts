@@ -1,3 +1,5 @@
+// Reading turns a file into rows of raw cells. bytes.ts and decode-text.ts give its content, formats/ splits that into
+// rows, and blocks.ts lists the files of a directory. What the cells mean is decided in table/.
 import type { Origin } from './faults.js';
 
 export type Scalar = string | number | bigint | null;

@@ -18,7 +18,7 @@ export function wideIntegerAt({ wideIntegers }: NumberColumn, index: number): bi
   return wideIntegers?.[index] || undefined;
 }
 
-/** Any value as a category: empty for a gap. */
+/** Any value as a category: empty for a missing value. */
 export function keyAt(column: Column, index: number): string {
   if ('codes' in column) return column.keys[column.codes[index]];
   const value = column.values[index];

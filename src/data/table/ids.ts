@@ -1,9 +1,9 @@
 import { flagOf, formatCount, quoted } from '../../core/text.js';
-import { detached, textOf } from '../read/cells.js';
+import { copyText, textOf } from '../read/cells.js';
 import { dataError, locate } from '../read/faults.js';
 import type { Cell, RowSource } from '../read/row-source.js';
+import { TextIndex } from './storage/text-index.js';
 import type { ReadOptions } from './table.js';
-import { TextIndex } from './text-index.js';
 
 /** Collects the ids, and applies the rule for repeated and empty ones. */
 export class IdCollector {
@@ -23,7 +23,7 @@ export class IdCollector {
   add(cell: Cell, place: number): boolean {
     const id = this.idOf(cell, place);
     if (this.duplicates === 'keep') {
-      this.ids.push(detached(id));
+      this.ids.push(copyText(id));
       return true;
     }
     const row = this.ids.length;

@@ -1,12 +1,12 @@
 import { flagOf, quoted } from '../../core/text.js';
-import { fold, isGap, textOf } from '../read/cells.js';
+import { fold, isMissing, textOf } from '../read/cells.js';
 import { dataError, locate, type Origin } from '../read/faults.js';
-import { withRoom } from './growing.js';
-import { inRange, parseNumber, splitUnit, stored } from './numbers.js';
+import { withRoom } from './storage/column.js';
+import { inRange, parseNumber, splitUnit, stored } from './values/numbers.js';
 import type { Batch } from '../read/row-source.js';
-import { Misfit, type Reading } from './type-inference.js';
+import { InferenceMismatch, type ColumnFormat } from './inference/schema.js';
 import type { Labels } from './table.js';
-import { TextIndex } from './text-index.js';
+import { TextIndex } from './storage/text-index.js';
 
 const TRUTHS = new Map([
   ...['true', 't', 'yes', 'y', '1', '1.0', '1,0'].map((word) => [word, 1] as const),
@@ -24,53 +24,53 @@ export class LabelBuilder {
   private readonly index = new TextIndex();
   private readonly texts = this.index.texts;
   private readonly numbers: number[] = [];
-  private readonly gapCodes: number[] = [];
+  private readonly missingCodes: number[] = [];
 
   constructor(
     private readonly origin: Origin,
-    private readonly reading: Reading,
+    private readonly format: ColumnFormat,
   ) {}
 
   add({ rows, places }: Batch): void {
     this.codes = withRoom(this.codes, this.rowCount + rows.length);
     rows.forEach((row, i) => {
-      const cell = row[this.reading.index];
+      const cell = row[this.format.index];
       if (Array.isArray(cell)) {
-        const where = locate(this.origin, places[i], this.reading.name);
+        const where = locate(this.origin, places[i], this.format.name);
         throw dataError(`${where}: the label is a list of ${cell.length} values. Give each row one label.`);
       }
       const text = textOf(cell);
       const code = this.index.numberOf(text);
       if (code === this.numbers.length) {
         this.numbers.push(stored(typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i])));
-        if (isGap(text)) this.gapCodes.push(code);
+        if (isMissing(text)) this.missingCodes.push(code);
       }
       this.codes[this.rowCount++] = code;
     });
   }
 
   private numberIn(text: string, place: number): number {
-    const { name, decimalMark = '.', isMarkUnknown, isGuess } = this.reading;
+    const { name, decimalMark = '.', isMarkUnknown, isGuess } = this.format;
     const amount = /[\p{Sc}%]/u.test(text) ? splitUnit(text).amount : text;
     const value = parseNumber(amount, decimalMark);
     const mayNeedOtherMark = Number.isNaN(value)
       ? !Number.isNaN(parseNumber(amount, decimalMark === '.' ? ',' : '.'))
       : isMarkUnknown && amount.includes(',');
-    if (isGuess && mayNeedOtherMark) throw new Misfit(this.origin, place, name);
+    if (isGuess && mayNeedOtherMark) throw new InferenceMismatch(this.origin, place, name);
     return value;
   }
 
   finish(): Labels {
-    const gaps = new Set(this.gapCodes.filter((code) => !this.isClassNamedLikeGap(this.texts[code])));
-    const codes = this.codes.subarray(0, this.rowCount).map((code) => (gaps.has(code) ? -1 : code));
-    return { column: this.reading.name, codes, texts: this.texts, numbers: this.numbers };
+    const missing = new Set(this.missingCodes.filter((code) => !this.isClassSpeltLikeMissing(this.texts[code])));
+    const codes = this.codes.subarray(0, this.rowCount).map((code) => (missing.has(code) ? -1 : code));
+    return { column: this.format.name, codes, texts: this.texts, numbers: this.numbers };
   }
 
   /** `-` is a class beside `+`, and so is `none` beside words such as `mild` and `severe`. */
-  private isClassNamedLikeGap(text: string): boolean {
+  private isClassSpeltLikeMissing(text: string): boolean {
     if (text === '-') return this.texts.includes('+');
     const isWord = (other: string, code: number): boolean =>
-      Number.isNaN(this.numbers[code]) && !isGap(other) && !TRUTHS.has(fold(other));
+      Number.isNaN(this.numbers[code]) && !isMissing(other) && !TRUTHS.has(fold(other));
     return fold(text) === 'none' && this.texts.some(isWord);
   }
 }

@@ -1,10 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { dateOrderOf } from './dates.js';
+import { dateOrderOf } from './values/dates.js';
 import { readFailure } from '../read/faults.js';
-import { openSource } from '../read/detect-format.js';
+import { type ExpectedColumns, openSource } from '../read/formats/detect-format.js';
 import { type Selection, selectColumns } from './select-columns.js';
 import type { Batch, RowSource } from '../read/row-source.js';
-import { ColumnFault, Misfit, type Readings, Survey } from './type-inference.js';
+import { ColumnError, InferenceMismatch } from './inference/schema.js';
+import { TypeInference } from './inference/type-inference.js';
 import type { ReadOptions, Table } from './table.js';
 import { TableBuilder } from './table-builder.js';
 import { warnOfOddColumns } from './warnings.js';
@@ -16,9 +17,16 @@ const MAX_BUSY_MS = 20;
 /** Reads a CSV, Parquet or TFRecord file, which is told from its content. */
 export async function readTable(path: string, options: ReadOptions = {}): Promise<Table> {
   try {
-    const source = await openSource(path, options);
-    const reader = new TableReader(source, selectColumns(source, options), options);
-    const table = (await reader.readByGuess()) ?? (await reader.readAfterFullSurvey());
+    const source = await openSource(path, expectedColumns(options));
+    const selection = selectColumns(source, options);
+    const read = (guessRows: number): Promise<Table> => inferAndBuild(source, selection, options, guessRows);
+    // type-inference.ts says why the first rows are tried first.
+    const table = await read(Math.min(GUESS_ROWS, Math.ceil(GUESS_CELLS / selection.features.length))).catch(
+      (caught) => {
+        if (caught instanceof ColumnError || caught instanceof InferenceMismatch) return read(Infinity);
+        throw caught;
+      },
+    );
     if (!options.schema) warnOfOddColumns(source, table, options);
     return table;
   } catch (caught) {
@@ -26,65 +34,45 @@ export async function readTable(path: string, options: ReadOptions = {}): Promis
   }
 }
 
-/** The two ways to read a file; survey.ts says why there are two. */
-class TableReader {
-  constructor(
-    private readonly source: RowSource,
-    private readonly selection: Selection,
-    private readonly options: ReadOptions,
-  ) {}
+function expectedColumns({ idColumn = 'id', labelColumn, validColumn, schema }: ReadOptions): ExpectedColumns {
+  const keyNames = [idColumn, labelColumn, validColumn].filter((name) => name !== undefined);
+  return { keyNames, featureNames: schema?.columns.map(({ name }) => name) };
+}
 
-  /** Undefined if the first rows turn out not to show how the file is read. */
-  async readByGuess(): Promise<Table | undefined> {
-    const survey = await this.survey(Math.min(GUESS_ROWS, Math.ceil(GUESS_CELLS / this.selection.features.length)));
-    let readings: Readings;
-    try {
-      readings = survey.readings(true);
-    } catch (caught) {
-      if (caught instanceof ColumnFault) return undefined;
-      throw caught;
-    }
-    return this.read(readings).catch((caught: unknown) => {
-      if (caught instanceof Misfit) return undefined;
-      throw caught;
-    });
+async function inferAndBuild(
+  source: RowSource,
+  selection: Selection,
+  options: ReadOptions,
+  guessRows: number,
+): Promise<Table> {
+  const { dateFormat } = options;
+  const inference = new TypeInference(
+    source,
+    selection,
+    dateFormat === undefined ? undefined : dateOrderOf(dateFormat),
+  );
+  let rowsLeft = guessRows;
+  for await (const { rows, places } of batchesOf(source, selection, guessRows)) {
+    inference.add({ rows: rows.slice(0, rowsLeft), places });
+    if ((rowsLeft -= rows.length) <= 0) break;
   }
+  const builder = new TableBuilder(source, selection, inference.formats(guessRows < Infinity), options);
+  for await (const batch of batchesOf(source, selection, Infinity)) builder.add(batch);
+  return builder.finish();
+}
 
-  async readAfterFullSurvey(): Promise<Table> {
-    return this.read((await this.survey(Infinity)).readings(false));
-  }
-
-  private async survey(maxRows: number): Promise<Survey> {
-    const { dateFormat } = this.options;
-    const survey = new Survey(
-      this.source,
-      this.selection,
-      dateFormat === undefined ? undefined : dateOrderOf(dateFormat),
-    );
-    let rowsLeft = maxRows;
-    for await (const { rows, places } of this.batches(maxRows)) {
-      survey.add({ rows: rows.slice(0, rowsLeft), places });
-      if ((rowsLeft -= rows.length) <= 0) break;
-    }
-    return survey;
-  }
-
-  private async read(readings: Readings): Promise<Table> {
-    const builder = new TableBuilder(this.source, this.selection, readings, this.options);
-    for await (const batch of this.batches()) builder.add(batch);
-    return builder.finish();
-  }
-
-  /** Gives the event loop its turns, since heartbeats run on it. */
-  private async *batches(maxRows = Infinity): AsyncIterable<Batch> {
-    const { id, label, valid, features } = this.selection;
-    const wanted = [id, label, valid, ...features].flatMap((column) => column?.index ?? []);
-    let turnAtMs = performance.now();
-    for await (const batch of this.source.batches(wanted, maxRows)) {
-      yield batch;
-      if (performance.now() - turnAtMs < MAX_BUSY_MS) continue;
-      await nextTurn();
-      turnAtMs = performance.now();
-    }
+/** Yields to the event loop now and then, so that heartbeats are still sent during a long read. */
+async function* batchesOf(
+  source: RowSource,
+  { id, label, valid, features }: Selection,
+  maxRows: number,
+): AsyncIterable<Batch> {
+  const wanted = [id, label, valid, ...features].flatMap((column) => column?.index ?? []);
+  let turnAtMs = performance.now();
+  for await (const batch of source.batches(wanted, maxRows)) {
+    yield batch;
+    if (performance.now() - turnAtMs < MAX_BUSY_MS) continue;
+    await nextTurn();
+    turnAtMs = performance.now();
   }
 }

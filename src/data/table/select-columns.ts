@@ -3,15 +3,8 @@ import { fold } from '../read/cells.js';
 import { dataError, listNames } from '../read/faults.js';
 import { MAX_COLUMNS } from '../read/limits.js';
 import type { RowSource } from '../read/row-source.js';
-import type { ColumnSchema, ReadOptions } from './table.js';
-
-export interface SelectedColumn {
-  name: string;
-  /** Its position in the file. */
-  index: number;
-  /** What flags or a saved schema have settled about it. */
-  given?: Partial<ColumnSchema>;
-}
+import type { SelectedColumn } from './inference/schema.js';
+import type { ReadOptions } from './table.js';
 
 export interface Selection {
   id?: SelectedColumn;

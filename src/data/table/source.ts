@@ -4,7 +4,7 @@ import { FedbridgeError } from '../../core/errors.js';
 import { quoted } from '../../core/text.js';
 import { blockPath, listBlocks } from '../read/blocks.js';
 import { readTable } from './read-table.js';
-import { digestRows } from './table.js';
+import { digestRows } from './digest-rows.js';
 import type { ReadOptions, Table } from './table.js';
 
 /** The name of the only block of a source that is one file. */

@@ -1,13 +1,14 @@
 import { formatCount, quoted } from '../../core/text.js';
-import { type ColumnBuilder, columnBuilders } from './column-builders.js';
+import { type ColumnBuilder, columnBuilders } from './storage/column-builders.js';
 import { counted, dataError, locate } from '../read/faults.js';
-import { withRoom } from './growing.js';
+import { withRoom } from './storage/column.js';
 import { IdCollector } from './ids.js';
 import { FlagBuilder, LabelBuilder } from './labels.js';
 import { MAX_ROWS } from '../read/limits.js';
 import type { Selection } from './select-columns.js';
 import type { Batch, RowSource } from '../read/row-source.js';
-import type { Reading, Readings } from './type-inference.js';
+import type { ColumnFormat } from './inference/schema.js';
+import type { ColumnFormats } from './inference/type-inference.js';
 import type { ColumnSchema, ReadOptions, Table } from './table.js';
 
 const TOTALS_ROW = /^(grand )?(totals?|sum):?$/i;
@@ -24,14 +25,14 @@ export class TableBuilder {
   constructor(
     private readonly source: RowSource,
     private readonly selection: Selection,
-    private readonly readings: Readings,
+    private readonly formats: ColumnFormats,
     private readonly options: ReadOptions,
   ) {
     const { id, valid } = selection;
     this.ids = id && new IdCollector(source, id.name, options.duplicates ?? 'refuse', (row) => this.places[row]);
-    this.labels = readings.label && new LabelBuilder(source, readings.label);
+    this.labels = formats.label && new LabelBuilder(source, formats.label);
     this.flags = valid && new FlagBuilder(source, valid);
-    this.columns = columnBuilders(source, readings.features, source.rowEstimate);
+    this.columns = columnBuilders(source, formats.features, source.rowEstimate);
   }
 
   add(batch: Batch): void {
@@ -73,7 +74,7 @@ export class TableBuilder {
       rowCount: this.rowCount,
       idColumn: this.selection.id?.name,
       ids: this.ids?.ids,
-      schema: this.options.schema ?? { columns: this.readings.features.map(schemaOf) },
+      schema: this.options.schema ?? { columns: this.formats.features.map(schemaOf) },
       columns,
       labels,
       isValid: this.flags?.finish(),
@@ -105,6 +106,6 @@ function labelTest(labels: Table['labels']): Table['hasLabel'] {
   return (row) => labels !== undefined && labels.codes[row] >= 0;
 }
 
-function schemaOf({ name, kind, width, decimalMark, dateOrder }: Reading): ColumnSchema {
+function schemaOf({ name, kind, width, decimalMark, dateOrder }: ColumnFormat): ColumnSchema {
   return { name, kind, width, ...(decimalMark === ',' && { decimalMark }), ...(dateOrder && { dateOrder }) };
 }

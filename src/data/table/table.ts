@@ -1,11 +1,16 @@
+// A party's data in memory: the ids, the labels, and one typed array for each feature column.
+//
+// readTable() builds a table in three steps. select-columns.ts gives each column of the file its use, inference/
+// decides whether a feature holds numbers, dates or categories, and table-builder.ts parses the cells (values/) into
+// arrays (storage/). source.ts puts a file and a directory of blocks behind one interface.
 import type { Logger } from '../../core/logger.js';
-import type { DateOrder } from './dates.js';
-import type { Origin } from '../read/faults.js';
-import type { DecimalMark } from './numbers.js';
 import type { FileFormat } from '../read/row-source.js';
+import type { Origin } from '../read/faults.js';
+import type { Schema } from './inference/schema.js';
+import type { Column } from './storage/column.js';
 
-export { digestRows } from './digest-rows.js';
-export { describeIds } from './ids.js';
+export type { ColumnSchema, Schema } from './inference/schema.js';
+export type { CategoryColumn, Column, NumberColumn } from './storage/column.js';
 
 export interface ReadOptions {
   /** By default `id`; in a TFRecord file `example_id`, which may be absent. */
@@ -30,37 +35,6 @@ export interface ReadOptions {
   schema?: Schema;
   logger?: Logger;
 }
-
-export interface ColumnSchema {
-  name: string;
-  kind: 'number' | 'date' | 'category';
-  /** Values in each row: more than 1 for a list. */
-  width: number;
-  /** For later files that do not show it themselves. */
-  decimalMark?: DecimalMark;
-  dateOrder?: DateOrder;
-}
-
-/** The feature columns. */
-export interface Schema {
-  columns: ColumnSchema[];
-}
-
-/** Numbers, or dates as seconds since 1970. Row after row; NaN is a gap. */
-export interface NumberColumn {
-  values: Float32Array | Float64Array;
-  /** The integers that `values` had to round, at the same indices. */
-  wideIntegers?: BigInt64Array;
-}
-
-export interface CategoryColumn {
-  /** Row after row, an index into `keys`. */
-  codes: Int32Array;
-  /** In the order in which they were met. The first is empty, and stands for a gap. */
-  keys: string[];
-}
-
-export type Column = NumberColumn | CategoryColumn;
 
 export interface Labels {
   column: string;

@@ -5,7 +5,7 @@ import { Random, deriveSeed } from '../../core/random.js';
 import type { TensorSpec, Tensors } from '../../core/tensor.js';
 import { formatCount, quoted } from '../../core/text.js';
 import { encodeRows } from '../../data/features/preprocess.js';
-import { digestRows } from '../../data/table/table.js';
+import { digestRows } from '../../data/table/digest-rows.js';
 import type { Table } from '../../data/table/table.js';
 import type { TargetFitter } from '../../data/features/target.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';

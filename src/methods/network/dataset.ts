@@ -4,7 +4,7 @@ import { FedbridgeError } from '../../core/errors.js';
 import type { Tensors } from '../../core/tensor.js';
 import { encodeRows } from '../../data/features/preprocess.js';
 import type { Features } from '../../data/features/preprocess.js';
-import { digestRows } from '../../data/table/table.js';
+import { digestRows } from '../../data/table/digest-rows.js';
 import type { Table } from '../../data/table/table.js';
 import { allRows } from '../../data/table/source.js';
 import type { Source } from '../../data/table/source.js';

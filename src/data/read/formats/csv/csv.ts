@@ -1,11 +1,12 @@
-import { formatCount, quoted } from '../../../core/text.js';
-import type { ByteFile } from '../bytes.js';
+import { formatCount, quoted } from '../../../../core/text.js';
+import type { ByteFile } from '../../bytes.js';
+import { occurrences } from '../../cells.js';
 import { DELIMITERS, findLayout, type Layout, usedWidth } from './layout.js';
-import { isBlankRow, occurrences, splitRows, type SplitText } from './split.js';
-import { TextFile } from '../decode-text.js';
-import { counted, dataError } from '../faults.js';
-import { MAX_LINE_CHARS } from '../limits.js';
-import type { Batch, RowSource } from '../row-source.js';
+import { isBlankRow, splitRows, type SplitText } from './split.js';
+import { TextFile } from '../../decode-text.js';
+import { counted, dataError } from '../../faults.js';
+import { MAX_LINE_CHARS } from '../../limits.js';
+import type { Batch, RowSource } from '../../row-source.js';
 
 const MIN_SAMPLE_LINES = 8;
 

@@ -1,9 +1,9 @@
-import { messageOf } from '../../../core/errors.js';
-import type { ByteFile } from '../bytes.js';
-import { compareText } from '../cells.js';
-import { dataError } from '../faults.js';
-import { MAX_COLUMNS } from '../limits.js';
-import type { Batch, Cell, RowSource } from '../row-source.js';
+import { messageOf } from '../../../../core/errors.js';
+import type { ByteFile } from '../../bytes.js';
+import { compareText } from '../../cells.js';
+import { dataError } from '../../faults.js';
+import { MAX_COLUMNS } from '../../limits.js';
+import type { Batch, Cell, RowSource } from '../../row-source.js';
 import { ExampleReader } from './tf-example.js';
 import { readRecords } from './frames.js';
 

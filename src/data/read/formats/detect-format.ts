@@ -1,8 +1,9 @@
-import { openBytes } from './bytes.js';
+// Opens a file of any format as a RowSource. The format is told from the file's first bytes, never from its name.
+// To add a format, write a folder beside this file that returns a RowSource, and recognise it in openSource().
+import { openBytes } from '../bytes.js';
 import { openCsv } from './csv/csv.js';
-import { dataError } from './faults.js';
-import type { RowSource } from './row-source.js';
-import type { ReadOptions } from '../table/table.js';
+import { dataError } from '../faults.js';
+import type { RowSource } from '../row-source.js';
 import { isTfRecord } from './tfrecord/frames.js';
 
 /** Files that are given by mistake, by how they start when read as Latin-1. */
@@ -21,8 +22,15 @@ const OTHER_FORMATS: [start: string, advice: string][] = [
   ['\0\0\xfe\xff', 'in UTF-32. Save it as UTF-8'],
 ];
 
-/** Tells the format from the content. The readers of the rarer formats are loaded only when one turns up. */
-export async function openSource(path: string, options: ReadOptions): Promise<RowSource> {
+export interface ExpectedColumns {
+  /** The id, label and validation columns, by which a CSV file's header is found. */
+  keyNames: string[];
+  /** Known once a schema is fixed. */
+  featureNames?: string[];
+}
+
+/** The readers of the rarer formats are loaded only when one turns up. */
+export async function openSource(path: string, { keyNames, featureNames }: ExpectedColumns): Promise<RowSource> {
   const file = await openBytes(path, isTfRecord);
   const start = file.head.toString('latin1', 0, 16);
   if (isTfRecord(file.head)) return (await import('./tfrecord/tfrecord.js')).openTfRecord(file);
@@ -34,10 +42,8 @@ export async function openSource(path: string, options: ReadOptions): Promise<Ro
   const other = OTHER_FORMATS.find(([magic]) => start.startsWith(magic));
   if (other) throw dataError(`${path} is ${other[1]}.`);
 
-  const { idColumn = 'id', labelColumn, validColumn, schema } = options;
-  const knownNames = [idColumn, labelColumn, validColumn].filter((name) => name !== undefined);
-  if (start === '' && schema) return emptyBlock(path, [...knownNames, ...schema.columns.map(({ name }) => name)]);
-  return openCsv(file, knownNames);
+  if (start === '' && featureNames) return emptyBlock(path, [...keyNames, ...featureNames]);
+  return openCsv(file, keyNames);
 }
 
 /** Jobs that write a block for each partition leave empty files for the empty ones. */

@@ -1,5 +1,5 @@
-import { FedbridgeError } from '../../core/errors.js';
-import { flagOf, quoted } from '../../core/text.js';
+import { FedbridgeError } from '../../../core/errors.js';
+import { flagOf, quoted } from '../../../core/text.js';
 
 export const DATE_ORDERS = ['dmy', 'mdy', 'ymd'] as const;
 export type DateOrder = (typeof DATE_ORDERS)[number];

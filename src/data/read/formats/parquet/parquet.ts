@@ -1,16 +1,28 @@
 import { on } from 'node:events';
-import { Worker } from 'node:worker_threads';
+import { MessageChannel } from 'node:worker_threads';
 import { asyncBufferFromFile, parquetMetadataAsync, parquetSchema } from 'hyparquet';
-import { FedbridgeError, messageOf } from '../../../core/errors.js';
-import { packagePath } from '../../../core/package-path.js';
-import { printable } from '../../../core/text.js';
-import { dataError } from '../faults.js';
+import { Piscina } from 'piscina';
+import { FedbridgeError, messageOf } from '../../../../core/errors.js';
+import { packagePath } from '../../../../core/package-path.js';
+import { printable } from '../../../../core/text.js';
+import { dataError } from '../../faults.js';
 import type { Slice, SliceRequest } from './slices.js';
 import type { WorkerReply } from './worker.js';
-import type { Batch, Cell, RowSource } from '../row-source.js';
+import type { Batch, Cell, RowSource } from '../../row-source.js';
 
 /** What pandas calls the row numbers that it saves. */
 const PANDAS_INDEX = /^__index_level_\d+__$/;
+
+/** Decoding cannot be interrupted, and on a damaged file the library may reject promises that nobody awaits. */
+const pool = new Piscina({
+  filename: packagePath('dist/data/read/formats/parquet/worker.js'),
+  minThreads: 0,
+  maxThreads: 4,
+  idleTimeout: 1000,
+  execArgv: [],
+});
+// A crash during a task rejects that task. One between tasks loses nothing.
+pool.on('error', () => {});
 
 export async function openParquet(path: string): Promise<RowSource> {
   const { rowCount, storedNames } = await readMetadata(path);
@@ -47,24 +59,27 @@ async function readMetadata(path: string): Promise<{ rowCount: number; storedNam
   }
 }
 
-/** Decoding cannot be interrupted, and on a damaged file the library may reject promises that nobody awaits. */
 async function* slicesFromWorker(request: SliceRequest): AsyncIterable<Slice> {
-  const worker = new Worker(packagePath('dist/data/read/parquet/worker.js'), { workerData: request, execArgv: [] });
-  // While slices are read, a crash ends the loop below. After the loop, it can be ignored.
-  worker.on('error', () => {});
-  const replies = on(worker, 'message') as AsyncIterable<[WorkerReply]>;
+  const { port1: port, port2 } = new MessageChannel();
+  const failed = new AbortController();
+  const { signal } = failed;
+  pool.run({ ...request, port: port2 }, { transferList: [port2], signal }).catch((caught) => failed.abort(caught));
   try {
-    worker.postMessage('next');
-    for await (const [{ slice, failure }] of replies) {
-      if (failure) throw failure.isExplained ? dataError(failure.message) : new Error(failure.message);
-      if (!slice) return;
-      // Asked for ahead, so that the two threads work at once.
-      worker.postMessage('next');
+    port.postMessage('next');
+    for await (const [{ slice, failure }] of on(port, 'message', { signal }) as AsyncIterable<[WorkerReply]>) {
+      // Aborting ends the thread, so that what a damaged file left running cannot harm the next file.
+      if (failure) failed.abort(failure.isExplained ? dataError(failure.message) : new Error(failure.message));
+      if (!slice) break;
+      // The next slice is requested first, so that both threads work at once.
+      port.postMessage('next');
       yield slice;
     }
+  } catch (caught) {
+    failed.abort(caught);
   } finally {
-    await worker.terminate();
+    port.postMessage('stop');
   }
+  signal.throwIfAborted();
 }
 
 function batchOf({ rowCount, columns }: Slice, indices: readonly number[], width: number, firstPlace: number): Batch {

@@ -1,7 +1,7 @@
-import { formatBytes } from '../../../core/text.js';
-import type { ByteFile } from '../bytes.js';
-import { dataError } from '../faults.js';
-import { MAX_RECORD_BYTES } from '../limits.js';
+import { formatBytes } from '../../../../core/text.js';
+import type { ByteFile } from '../../bytes.js';
+import { dataError } from '../../faults.js';
+import { MAX_RECORD_BYTES } from '../../limits.js';
 
 /* A record is an 8-byte length, its checksum, the content, and the content's checksum. All are little-endian. */
 const LENGTH_BYTES = 8;

@@ -1,100 +1,31 @@
-import { FedbridgeError } from '../../core/errors.js';
-import { flagOf, quoted } from '../../core/text.js';
-import { detached, isGap, scalarsOf, textOf } from '../read/cells.js';
-import { type DateOrder, parseDate } from './dates.js';
-import { locate, type Origin } from '../read/faults.js';
-import { type DecimalMark, inRange, parseNumber, splitUnit } from './numbers.js';
-import type { SelectedColumn, Selection } from './select-columns.js';
-import type { Batch, Scalar } from '../read/row-source.js';
-import type { ColumnSchema } from './table.js';
+// Decides each column's kind (numbers, dates or categories) and format (decimal mark, unit, date order).
+//
+// The decision must follow from all of a column's cells, or it would depend on the order of the rows. Yet one pass
+// should be enough for an ordinary file. So the first rows give a guess, and the column builders throw an
+// InferenceMismatch at any cell that could have changed it. Only then are the types inferred from the whole file, which
+// is then read again or refused.
+import { flagOf, quoted } from '../../../core/text.js';
+import { isMissing, scalarsOf, textOf } from '../../read/cells.js';
+import { locate, type Origin } from '../../read/faults.js';
+import type { Batch, Scalar } from '../../read/row-source.js';
+import { type DateOrder, parseDate } from '../values/dates.js';
+import { type DecimalMark, inRange, parseNumber, splitUnit } from '../values/numbers.js';
+import { type Example, FormatVotes } from './format-votes.js';
+import { ColumnError, type ColumnFormat, type ColumnSchema, type SelectedColumn } from './schema.js';
 
-/*
- * How a column is read must follow from all of its cells, or it would depend on the order of the rows. Yet one pass
- * should do for an ordinary file. So a survey of the first rows makes a guess, and the reader throws a Misfit at
- * anything that could have changed that guess. Only then is the whole file surveyed, to read it again or refuse it.
- */
-
-export interface Reading extends ColumnSchema {
-  index: number;
-  /** What stands beside each of its numbers, such as `$` or `kg`. */
-  unit?: string;
-  /** It follows from the first rows alone. */
-  isGuess: boolean;
-  /** Nothing has shown whether a comma in a number marks decimals or thousands. */
-  isMarkUnknown?: boolean;
-  /** A flag or a saved schema chose the kind. */
-  isKindGiven: boolean;
-}
-
-/** A cell that the reading does not fit. After a survey of the whole file, only a change to the file can cause it. */
-export class Misfit extends FedbridgeError {
-  constructor(origin: Origin, place: number, column: string) {
-    super('INVALID_DATA', `${locate(origin, place, column)}: the file changed while it was being read. Try again.`);
-  }
-}
-
-/** A column whose values are ambiguous, or not all of one kind. */
-export class ColumnFault extends FedbridgeError {
-  constructor(
-    readonly column: string,
-    message: string,
-  ) {
-    super('INVALID_DATA', message);
-  }
-}
-
-interface Example {
-  text: string;
-  place: number;
-}
-
-/** How the cells fare under two rival ways to read them: a decimal point or comma; the day first, or the month. */
-class Rivals {
-  /** The cells that at least one of the two can read. */
-  readCount = 0;
-  unreadable?: Example;
-  /** For each way, the first cell that only it can read, and how many there are. */
-  readonly proofs: (Example | undefined)[] = [undefined, undefined];
-  readonly proofCounts = [0, 0];
-  /** A cell that they read differently; one with a comma if there is any, since that has no default reading. */
-  disputed?: Example;
-
-  add(first: number, second: number, text: string, place: number): void {
-    if (Number.isNaN(first) && Number.isNaN(second)) {
-      this.unreadable ??= { text: detached(text), place };
-      return;
-    }
-    this.readCount++;
-    if (Number.isNaN(first) || Number.isNaN(second)) {
-      const way = Number(Number.isNaN(first));
-      this.proofs[way] ??= { text: detached(text), place };
-      this.proofCounts[way]++;
-    } else if (first !== second && (!this.disputed || (text.includes(',') && !this.disputed.text.includes(',')))) {
-      this.disputed = { text: detached(text), place };
-    }
-  }
-
-  /** The way that more cells prove. */
-  get proven(): 0 | 1 | undefined {
-    const [first, second] = this.proofCounts;
-    if (first + second === 0) return undefined;
-    return first >= second ? 0 : 1;
-  }
-}
-
-/** Whether a cell counts for a column of numbers or of dates. */
+/** Whether the text is a number or a date in any format. */
 export function looksNumeric(text: string): boolean {
   if (!/[\d０-９]/.test(text)) return false;
-  const readings = [parseNumber(text, '.'), parseNumber(text, ','), parseDate(text, 'dmy'), parseDate(text, 'mdy')];
-  return readings.some((value) => !Number.isNaN(value));
+  const values = [parseNumber(text, '.'), parseNumber(text, ','), parseDate(text, 'dmy'), parseDate(text, 'mdy')];
+  return values.some((value) => !Number.isNaN(value));
 }
 
-class ColumnSurvey {
+class ColumnInference {
   private filledCount = 0;
   private width: number | undefined;
-  private readonly bare = new Rivals();
-  private readonly amounts = new Rivals();
-  private readonly dates = new Rivals();
+  private readonly bare = new FormatVotes();
+  private readonly amounts = new FormatVotes();
+  private readonly dates = new FormatVotes();
   /** Empty unless every cell has the same. */
   private unit: string | undefined;
 
@@ -117,7 +48,7 @@ class ColumnSurvey {
 
   private addValue(value: Scalar, place: number): void {
     const text = textOf(value);
-    if (isGap(text)) return;
+    if (isMissing(text)) return;
     this.filledCount++;
     const withPoint = typeof value === 'number' ? inRange(value) : parseNumber(text, '.');
     const withComma = typeof value === 'number' ? withPoint : parseNumber(text, ',');
@@ -147,7 +78,7 @@ class ColumnSurvey {
     this.unit = !this.amounts.unreadable && unit === (this.unit ?? unit) ? unit : '';
   }
 
-  private get numbers(): Rivals {
+  private get numbers(): FormatVotes {
     return this.unit ? this.amounts : this.bare;
   }
 
@@ -164,12 +95,12 @@ class ColumnSurvey {
   }
 
   /** A label may be any text, so only its decimal mark is in question. */
-  labelReading(fileMark: DecimalMark | undefined, isGuess: boolean): Reading {
+  labelFormat(fileMark: DecimalMark | undefined, isGuess: boolean): ColumnFormat {
     const mark = this.kind === 'number' ? this.markOf(fileMark) : { isMarkUnknown: true };
     return { ...this.basics(isGuess), ...mark };
   }
 
-  featureReading(fileMark: DecimalMark | undefined, isGuess: boolean): Reading {
+  featureFormat(fileMark: DecimalMark | undefined, isGuess: boolean): ColumnFormat {
     const basics = this.basics(isGuess);
     if (basics.kind === 'category') return basics;
     if (basics.kind === 'date') return { ...basics, dateOrder: this.checkedDateOrder() };
@@ -177,13 +108,13 @@ class ColumnSurvey {
     return { ...basics, ...this.markOf(fileMark), unit: this.unit };
   }
 
-  private basics(isGuess: boolean): Reading {
+  private basics(isGuess: boolean): ColumnFormat {
     const { name, index, given } = this.column;
     const width = given?.width ?? this.width ?? 1;
     return { name: given?.name ?? name, index, kind: this.kind, width, isGuess, isKindGiven: !!given?.kind };
   }
 
-  private markOf(fileMark: DecimalMark | undefined): Pick<Reading, 'decimalMark' | 'isMarkUnknown'> {
+  private markOf(fileMark: DecimalMark | undefined): Pick<ColumnFormat, 'decimalMark' | 'isMarkUnknown'> {
     const decimalMark = this.provenMark ?? fileMark ?? this.column.given?.decimalMark;
     const { disputed } = this.numbers;
     if (decimalMark === undefined && disputed?.text.includes(',')) {
@@ -209,7 +140,7 @@ class ColumnSurvey {
     );
   }
 
-  private checkReadable({ unreadable, proofs, proven = 0 }: Rivals, what: string, mixedAdvice: string): void {
+  private checkReadable({ unreadable, proofs, proven = 0 }: FormatVotes, what: string, mixedAdvice: string): void {
     if (unreadable) {
       const otherwise = this.column.given
         ? ''
@@ -229,23 +160,27 @@ class ColumnSurvey {
 
   private fault({ text, place }: Example, problem: string): Error {
     const { name } = this.column;
-    return new ColumnFault(name, `${locate(this.origin, place, name)}: ${quoted(text)} ${problem}`);
+    return new ColumnError(name, `${locate(this.origin, place, name)}: ${quoted(text)} ${problem}`);
   }
 }
 
-export interface Readings {
-  features: Reading[];
-  label?: Reading;
+export interface ColumnFormats {
+  features: ColumnFormat[];
+  label?: ColumnFormat;
 }
 
 /** Looks at cells to tell how each column is to be read. */
-export class Survey {
-  private readonly features: ColumnSurvey[];
-  private readonly label?: ColumnSurvey;
+export class TypeInference {
+  private readonly features: ColumnInference[];
+  private readonly label?: ColumnInference;
 
-  constructor(origin: Origin, { features, label }: Selection, dateOrder: DateOrder | undefined) {
-    this.features = features.map((column) => new ColumnSurvey(origin, column, dateOrder ?? column.given?.dateOrder));
-    this.label = label && new ColumnSurvey(origin, label, undefined);
+  constructor(
+    origin: Origin,
+    { features, label }: { features: SelectedColumn[]; label?: SelectedColumn },
+    dateOrder: DateOrder | undefined,
+  ) {
+    this.features = features.map((column) => new ColumnInference(origin, column, dateOrder ?? column.given?.dateOrder));
+    this.label = label && new ColumnInference(origin, label, undefined);
   }
 
   add(batch: Batch): void {
@@ -254,12 +189,12 @@ export class Survey {
   }
 
   /** Throws if a column is ambiguous or holds a stray value. */
-  readings(isGuess: boolean): Readings {
+  formats(isGuess: boolean): ColumnFormats {
     const marks = new Set([...this.features, this.label].flatMap((column) => column?.provenMark ?? []));
     const fileMark = marks.size === 1 ? [...marks][0] : undefined;
     return {
-      features: this.features.map((column) => column.featureReading(fileMark, isGuess)),
-      label: this.label?.labelReading(fileMark, isGuess),
+      features: this.features.map((column) => column.featureFormat(fileMark, isGuess)),
+      label: this.label?.labelFormat(fileMark, isGuess),
     };
   }
 }

@@ -1,8 +1,8 @@
 import { asyncBufferFromFile, type ParquetParsers, parquetScan } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
-import { flagOf, quoted } from '../../../core/text.js';
-import { dataError } from '../faults.js';
-import type { Cell, Scalar } from '../row-source.js';
+import { flagOf, quoted } from '../../../../core/text.js';
+import { dataError } from '../../faults.js';
+import type { Cell, Scalar } from '../../row-source.js';
 
 /** A row group may hold millions of rows, so it is decoded in windows. */
 const WINDOW_ROWS = 2 ** 17;
@@ -14,7 +14,7 @@ export interface SliceRequest {
   maxRows: number;
 }
 
-/** Some rows, column by column. In a Float64Array NaN is a gap. */
+/** Some rows, column by column. In a Float64Array NaN is a missing value. */
 export interface Slice {
   rowCount: number;
   columns: (Cell[] | Float64Array)[];

@@ -1,13 +1,13 @@
-import { flagOf, formatCount } from '../../core/text.js';
-import { categoryKey, detached, isGap, scalarsOf, textOf } from '../read/cells.js';
-import { parseDate } from './dates.js';
-import { counted, dataError, locate, type Origin } from '../read/faults.js';
-import { withRoom } from './growing.js';
-import { MAX_CATEGORIES } from '../read/limits.js';
-import { inRange, parseNumber, parsePlainNumber, splitUnit, stored } from './numbers.js';
-import type { Batch, Scalar } from '../read/row-source.js';
-import { looksNumeric, Misfit, type Reading } from './type-inference.js';
-import type { CategoryColumn, Column, NumberColumn } from './table.js';
+import { flagOf, formatCount } from '../../../core/text.js';
+import { categoryKey, copyText, isMissing, scalarsOf, textOf } from '../../read/cells.js';
+import { parseDate } from '../values/dates.js';
+import { counted, dataError, locate, type Origin } from '../../read/faults.js';
+import { type CategoryColumn, type Column, type NumberColumn, withRoom } from './column.js';
+import { MAX_CATEGORIES } from '../../read/limits.js';
+import { inRange, parseNumber, parsePlainNumber, splitUnit, stored } from '../values/numbers.js';
+import type { Batch, Scalar } from '../../read/row-source.js';
+import { type ColumnFormat, InferenceMismatch } from '../inference/schema.js';
+import { looksNumeric } from '../inference/type-inference.js';
 import { TextIndex } from './text-index.js';
 
 /** More room than this is taken only as rows arrive, since an estimate can be far off. */
@@ -19,20 +19,20 @@ export interface ColumnBuilder {
   finish(): Column;
 }
 
-export function columnBuilders(origin: Origin, readings: readonly Reading[], rowEstimate: number): ColumnBuilder[] {
-  const rowWidth = readings.reduce((sum, { width }) => sum + width, 0);
-  const rowRoom = Math.floor(Math.min(rowEstimate * 1.25, MAX_RESERVED_VALUES / rowWidth));
-  return readings.map((reading) =>
-    reading.kind === 'category'
-      ? new CategoryBuilder(origin, reading, rowRoom)
-      : new NumberBuilder(origin, reading, rowRoom),
+export function columnBuilders(origin: Origin, formats: readonly ColumnFormat[], rowEstimate: number): ColumnBuilder[] {
+  const rowWidth = formats.reduce((sum, { width }) => sum + width, 0);
+  const rowCapacity = Math.floor(Math.min(rowEstimate * 1.25, MAX_RESERVED_VALUES / rowWidth));
+  return formats.map((format) =>
+    format.kind === 'category'
+      ? new CategoryBuilder(origin, format, rowCapacity)
+      : new NumberBuilder(origin, format, rowCapacity),
   );
 }
 
-/** Hands over the values of a column one by one, checking the length of its lists. */
+/** Passes each value of a column to the builder, and checks that its lists have one length. */
 function forEachValue(
   origin: Origin,
-  { index, width, name, isGuess }: Reading,
+  { index, width, name, isGuess }: ColumnFormat,
   { rows, places }: Batch,
   builder: { push(value: Scalar, place: number): void },
 ): void {
@@ -44,7 +44,7 @@ function forEachValue(
     }
     const values = cell === null ? new Array<null>(width).fill(null) : scalarsOf(cell);
     if (values.length !== width) {
-      if (isGuess) throw new Misfit(origin, places[i], name);
+      if (isGuess) throw new InferenceMismatch(origin, places[i], name);
       throw dataError(
         `${locate(origin, places[i], name)}: it has ${counted(values.length, 'value')}, where other rows have ${width}. ` +
           `Pad the lists to one length, or name the column in ${flagOf('exclude')}.`,
@@ -62,37 +62,37 @@ class NumberBuilder implements ColumnBuilder {
 
   constructor(
     private readonly origin: Origin,
-    private readonly reading: Reading,
-    rowRoom: number,
+    private readonly format: ColumnFormat,
+    rowCapacity: number,
   ) {
-    this.values = new (reading.kind === 'date' ? Float64Array : Float32Array)(rowRoom * reading.width);
-    this.mayBePlain = reading.kind === 'number' && !reading.unit;
+    this.values = new (format.kind === 'date' ? Float64Array : Float32Array)(rowCapacity * format.width);
+    this.mayBePlain = format.kind === 'number' && !format.unit;
   }
 
   add(batch: Batch): void {
-    this.values = withRoom(this.values, this.length + batch.rows.length * this.reading.width);
-    forEachValue(this.origin, this.reading, batch, this);
+    this.values = withRoom(this.values, this.length + batch.rows.length * this.format.width);
+    forEachValue(this.origin, this.format, batch, this);
   }
 
   push(cell: Scalar, place: number): void {
     let value =
-      this.mayBePlain && typeof cell === 'string' ? parsePlainNumber(cell, this.reading.decimalMark ?? '.') : NaN;
+      this.mayBePlain && typeof cell === 'string' ? parsePlainNumber(cell, this.format.decimalMark ?? '.') : NaN;
     if (Number.isNaN(value)) value = this.parse(cell, place);
-    if (Math.abs(value) >= 2 ** 24) this.makeRoomForLarge(value, cell);
+    if (Math.abs(value) >= 2 ** 24) this.widenFor(value, cell);
     this.values[this.length++] = stored(value);
   }
 
   private parse(cell: Scalar, place: number): number {
     if (typeof cell === 'number' && this.mayBePlain && !Number.isNaN(inRange(cell))) return cell;
     const text = textOf(cell);
-    if (isGap(text)) return NaN;
+    if (isMissing(text)) return NaN;
     const value = this.parseText(text);
-    if (Number.isNaN(value)) throw new Misfit(this.origin, place, this.reading.name);
+    if (Number.isNaN(value)) throw new InferenceMismatch(this.origin, place, this.format.name);
     return value;
   }
 
   private parseText(text: string): number {
-    const { kind, dateOrder, unit, decimalMark = '.', isMarkUnknown, isGuess } = this.reading;
+    const { kind, dateOrder, unit, decimalMark = '.', isMarkUnknown, isGuess } = this.format;
     if (kind === 'date') return parseDate(text, dateOrder);
     if (isGuess && isMarkUnknown && text.includes(',')) return NaN;
     if (!unit) return parseNumber(text, decimalMark);
@@ -100,7 +100,7 @@ class NumberBuilder implements ColumnBuilder {
     return split.unit === unit ? parseNumber(split.amount, decimalMark) : NaN;
   }
 
-  private makeRoomForLarge(value: number, cell: Scalar): void {
+  private widenFor(value: number, cell: Scalar): void {
     if (this.values instanceof Float32Array && Math.fround(value) !== value) {
       const doubles = new Float64Array(this.values.length);
       doubles.set(this.values.subarray(0, this.length));
@@ -122,24 +122,24 @@ class CategoryBuilder implements ColumnBuilder {
   private codes: Int32Array;
   private length = 0;
   private readonly keys = new TextIndex();
-  /** A short cut from a cell as it is written. */
+  /** Caches the code of a cell as it is written, to skip the work of normalising it. */
   private readonly codeOfCell = new Map<Scalar, number>();
   private readonly isNumeric = [false];
-  /** The numbers and dates less the words. If they are not outnumbered, the guess of a category was wrong. */
+  /** The count of numbers and dates minus that of words. Unless it ends below 0, the guess of a category was wrong. */
   private numericLead = 0;
 
   constructor(
     private readonly origin: Origin,
-    private readonly reading: Reading,
-    rowRoom: number,
+    private readonly format: ColumnFormat,
+    rowCapacity: number,
   ) {
-    this.codes = new Int32Array(rowRoom * reading.width);
+    this.codes = new Int32Array(rowCapacity * format.width);
     this.keys.numberOf('');
   }
 
   add(batch: Batch): void {
-    this.codes = withRoom(this.codes, this.length + batch.rows.length * this.reading.width);
-    forEachValue(this.origin, this.reading, batch, this);
+    this.codes = withRoom(this.codes, this.length + batch.rows.length * this.format.width);
+    forEachValue(this.origin, this.format, batch, this);
   }
 
   push(cell: Scalar, place: number): void {
@@ -150,32 +150,32 @@ class CategoryBuilder implements ColumnBuilder {
 
   private define(cell: Scalar, place: number): number {
     const text = textOf(cell);
-    const code = isGap(text) ? 0 : this.codeOfKey(categoryKey(text), text, place);
+    const code = isMissing(text) ? 0 : this.codeOfKey(categoryKey(text), text, place);
     if (this.codeOfCell.size < MAX_SPELLINGS)
-      this.codeOfCell.set(typeof cell === 'string' ? detached(cell) : cell, code);
+      this.codeOfCell.set(typeof cell === 'string' ? copyText(cell) : cell, code);
     return code;
   }
 
   private codeOfKey(key: string, text: string, place: number): number {
     const code = this.keys.numberOf(key);
     if (code > MAX_CATEGORIES) throw this.tooMany(place);
-    if (code === this.isNumeric.length) this.isNumeric.push(this.isInDoubt && looksNumeric(text));
+    if (code === this.isNumeric.length) this.isNumeric.push(this.isKindGuessed && looksNumeric(text));
     return code;
   }
 
-  private get isInDoubt(): boolean {
-    return this.reading.isGuess && !this.reading.isKindGiven;
+  private get isKindGuessed(): boolean {
+    return this.format.isGuess && !this.format.isKindGiven;
   }
 
   private tooMany(place: number): Error {
     return dataError(
-      `${locate(this.origin, place, this.reading.name)}: the column has more than ${formatCount(MAX_CATEGORIES)} ` +
+      `${locate(this.origin, place, this.format.name)}: the column has more than ${formatCount(MAX_CATEGORIES)} ` +
         `categories, which is the limit. If it is an id or free text, name it in ${flagOf('exclude')}.`,
     );
   }
 
   finish(): CategoryColumn {
-    if (this.isInDoubt && this.numericLead >= 0) throw new Misfit(this.origin, 1, this.reading.name);
+    if (this.isKindGuessed && this.numericLead >= 0) throw new InferenceMismatch(this.origin, 1, this.format.name);
     return { codes: this.codes.subarray(0, this.length), keys: this.keys.texts };
   }
 }

@@ -1,4 +1,4 @@
-import { detached, hashText } from '../read/cells.js';
+import { copyText, hashText } from '../../read/cells.js';
 
 /** Numbers distinct texts in the order of their arrival. A Map of a million is larger, and stalls as it grows. */
 export class TextIndex {
@@ -20,7 +20,7 @@ export class TextIndex {
       if (hashes[number] === hash && texts[number] === text) return number;
     }
     hashes[texts.length] = hash;
-    slots[slot] = texts.push(detached(text));
+    slots[slot] = texts.push(copyText(text));
     return texts.length - 1;
   }
 

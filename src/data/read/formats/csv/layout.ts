@@ -1,5 +1,5 @@
-import { fold, textOf } from '../cells.js';
-import { type Dialect, isBlankRow, occurrences, splitRows } from './split.js';
+import { fold, occurrences, textOf } from '../../cells.js';
+import { type Dialect, isBlankRow, splitRows } from './split.js';
 
 export const DELIMITERS: Record<string, string> = { ',': 'commas', ';': 'semicolons', '\t': 'tabs', '|': 'bars' };
 const MAX_TITLE_ROWS = 50;
@@ -25,14 +25,14 @@ export function findLayout(sample: string, isWhole: boolean, knownNames: readonl
   const candidates = Object.keys(DELIMITERS).flatMap(
     (delimiter) => layoutWith({ delimiter, newline }, sample, isWhole, known) ?? [],
   );
-  const merits = [
+  const criteria = [
     (layout: Candidate) => Number(layout.hasKnownName),
     (layout: Candidate) => Number(layout.names.length > 1),
     (layout: Candidate) => layout.regularity,
     (layout: Candidate) => -layout.headerLine,
     (layout: Candidate) => layout.names.length,
   ];
-  return candidates.sort((a, b) => merits.map((merit) => merit(b) - merit(a)).find((gap) => gap !== 0) ?? 0).at(0);
+  return candidates.sort((a, b) => criteria.map((score) => score(b) - score(a)).find((lead) => lead !== 0) ?? 0).at(0);
 }
 
 function layoutWith(dialect: Dialect, sample: string, isWhole: boolean, known: Set<string>): Candidate | undefined {

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import type { Cell, Scalar } from '../row-source.js';
+import type { Cell, Scalar } from '../../row-source.js';
 
 /*
  * Example { Features features = 1 }

@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import type Papa from 'papaparse';
+import { occurrences } from '../../cells.js';
 
 export interface Dialect {
   delimiter: string;
@@ -24,14 +25,14 @@ interface Parsed {
 }
 
 const QUOTE = 0x22;
-/** Bounds the stack that the pattern for idle quotes needs. */
+/** Bounds the stack that the pattern for needless quotes needs. */
 const MAX_UNQUOTED_CHARS = 2 ** 19;
 
 const require = createRequire(import.meta.url);
 
 /** Splits text that starts at the start of a row. Unless it `isLast`, its final row is left in `rest`. */
 export function splitRows(chunk: string, dialect: Dialect, firstLine: number, isLast: boolean): SplitText {
-  let text = chunk.includes('"') ? withoutSpaceBeforeQuotes(withoutIdleQuotes(chunk, dialect), dialect) : chunk;
+  let text = chunk.includes('"') ? withoutSpaceBeforeQuotes(withoutNeedlessQuotes(chunk, dialect), dialect) : chunk;
   if (isLast && !text.endsWith(dialect.newline)) text += dialect.newline;
   const { Parser } = require('papaparse') as typeof Papa;
   const { data: rows, errors, meta } = new Parser({ ...dialect, fastMode: false }).parse(text, 0, true) as Parsed;
@@ -53,11 +54,11 @@ export function isBlankRow(row: readonly string[]): boolean {
 }
 
 /** Drops the quotes from the leading rows in which they protect nothing, since Papa Parse is far quicker without. */
-function withoutIdleQuotes(text: string, { delimiter, newline }: Dialect): string {
+function withoutNeedlessQuotes(text: string, { delimiter, newline }: Dialect): string {
   if (text.length > MAX_UNQUOTED_CHARS) return text;
   const bare = `[^"${delimiter}${newline}]*`;
-  const idleCells = new RegExp(`^(?:(?:"${bare}"\\r?|${bare})[${delimiter}${newline}])*`).exec(text)?.[0] ?? '';
-  const end = idleCells.lastIndexOf(newline) + 1;
+  const simpleCells = new RegExp(`^(?:(?:"${bare}"\\r?|${bare})[${delimiter}${newline}])*`).exec(text)?.[0] ?? '';
+  const end = simpleCells.lastIndexOf(newline) + 1;
   // Over bytes this takes less than half the time of replaceAll.
   const bytes = Buffer.from(text.slice(0, end));
   let length = 0;
@@ -69,10 +70,4 @@ function withoutIdleQuotes(text: string, { delimiter, newline }: Dialect): strin
 function withoutSpaceBeforeQuotes(text: string, { delimiter, newline }: Dialect): string {
   if (!text.includes(' "')) return text;
   return text.replace(new RegExp(`(^|[${delimiter}${newline}]) *("[^"]*(?:""[^"]*)*"?)`, 'g'), '$1$2');
-}
-
-export function occurrences(text: string, character: string): number {
-  let count = 0;
-  for (let at = text.indexOf(character); at >= 0; at = text.indexOf(character, at + 1)) count++;
-  return count;
 }
