@@ -1,12 +1,12 @@
 import { Random } from '../core/random.js';
 import { elementCount, floatTensor, type FloatTensor, type Tensors } from '../core/tensor.js';
-import { initialValues, makeBlueprint, type Blueprint, type Weight } from './analysis/analyzed-graph.js';
-import { checked, checkNamesKnown } from './execution/check-tensors.js';
-import { Engine } from './execution/engine.js';
+import { initialWeights, analyzeGraph, type AnalyzedGraph, type Weight } from './analysis/analyzed-graph.js';
+import { checkAgainstSpec, checkNamesKnown } from './execution/checks.js';
+import { Executor } from './execution/executor.js';
 import { feedOutputGradients, gradientOf, inputGradients, tableGradient } from './training/gradients.js';
 import { invalidModel, readModel, type ModelFile } from './analysis/model-file.js';
 import { namesOf } from './format/nodes.js';
-import type { Plan } from './execution/plan.js';
+import type { CompiledStep } from './execution/compiled-step.js';
 import type { Values } from './runtime/sessions.js';
 import { drawMask } from './analysis/training-mode.js';
 
@@ -18,21 +18,21 @@ export interface ComputedGradients {
   paramGrads: Record<string, FloatTensor>;
 }
 
-function blueprintOf(file: ModelFile): Blueprint {
-  const withInputs = (gradientInputs: string[]): Blueprint =>
-    makeBlueprint(file, { gradientInputs, keepsExportedMode: true });
+function analyzeForGradients(file: ModelFile): AnalyzedGraph {
+  const withInputs = (gradientInputs: string[]): AnalyzedGraph =>
+    analyzeGraph(file, { gradientInputs, keepsExportedMode: true });
   const floatInputs = namesOf(file.inputs.filter(({ dtype }) => dtype === 'float32'));
-  let blueprint = withInputs(floatInputs);
+  let analyzed = withInputs(floatInputs);
   // Any operator may prepare the data of a model that has weights to train.
-  if (blueprint.fault && blueprint.weights.size > 0)
-    blueprint = withInputs(floatInputs.filter((name) => !withInputs([name]).fault));
-  if (blueprint.fault) throw invalidModel(file.name, blueprint.fault);
-  return blueprint;
+  if (analyzed.fault && analyzed.weights.size > 0)
+    analyzed = withInputs(floatInputs.filter((name) => !withInputs([name]).fault));
+  if (analyzed.fault) throw invalidModel(file.name, analyzed.fault);
+  return analyzed;
 }
 
-function denseGradient(plan: Plan, values: Values, { name, kind, shape }: Weight): FloatTensor {
-  if (kind !== 'table') return gradientOf(plan, values, name, shape);
-  const sparse = tableGradient(plan, values, name, shape);
+function denseGradient(compiled: CompiledStep, values: Values, { name, kind, shape }: Weight): FloatTensor {
+  if (kind !== 'table') return gradientOf(compiled, values, name, shape);
+  const sparse = tableGradient(compiled, values, name, shape);
   const data = new Float32Array(elementCount(shape));
   const { width } = sparse;
   sparse.rows.forEach((row, at) => data.set(sparse.values.subarray(at * width, (at + 1) * width), row * width));
@@ -48,28 +48,26 @@ export async function computeGradients(
   inputs: Tensors,
   outputGrads: Tensors,
 ): Promise<ComputedGradients> {
-  const blueprint = blueprintOf(await readModel(modelPath));
-  checkNamesKnown(Object.keys(inputs), blueprint.inputs, 'input');
+  const analyzed = analyzeForGradients(await readModel(modelPath));
+  checkNamesKnown(Object.keys(inputs), analyzed.inputs, 'input');
   const values: Values = new Map(
-    blueprint.inputs.map((spec) => [spec.name, checked(spec, inputs[spec.name], 'input')]),
+    analyzed.inputs.map((spec) => [spec.name, checkAgainstSpec(spec, inputs[spec.name], 'input')]),
   );
-  const weights: Values = new Map(
-    [...blueprint.weights].map(([name, weight]) => [name, floatTensor(weight.shape, initialValues(weight))]),
-  );
-  const engine = new Engine(blueprint, 1);
+  const weights = initialWeights(analyzed);
+  const executor = new Executor(analyzed);
   try {
-    const plan = await engine.planFor(values, weights);
-    for (const mask of plan.masks) values.set(mask.name, drawMask(mask, new Random(mask.name)));
-    for (const stage of [plan.early, plan.forward]) await engine.runStage(stage, values, weights);
-    feedOutputGradients(blueprint, plan, values, outputGrads);
-    for (const stage of [plan.backward, plan.late]) await engine.runStage(stage, values, weights);
-    const trained = [...blueprint.weights.values()].filter(({ kind }) => kind === 'dense' || kind === 'table');
+    const compiled = await executor.compileFor(values, weights);
+    for (const mask of compiled.masks) values.set(mask.name, drawMask(mask, new Random(mask.name)));
+    for (const stage of [compiled.early, compiled.forward]) await executor.runStage(stage, values, weights);
+    feedOutputGradients(analyzed, compiled, values, outputGrads);
+    for (const stage of [compiled.backward, compiled.late]) await executor.runStage(stage, values, weights);
+    const trained = [...analyzed.weights.values()].filter(({ kind }) => kind === 'dense' || kind === 'table');
     return {
-      outputs: Object.fromEntries([...values].filter(([name]) => namesOf(blueprint.outputs).includes(name))),
-      inputGrads: inputGradients(blueprint, plan, values),
-      paramGrads: Object.fromEntries(trained.map((weight) => [weight.name, denseGradient(plan, values, weight)])),
+      outputs: Object.fromEntries([...values].filter(([name]) => namesOf(analyzed.outputs).includes(name))),
+      inputGrads: inputGradients(analyzed, compiled, values),
+      paramGrads: Object.fromEntries(trained.map((weight) => [weight.name, denseGradient(compiled, values, weight)])),
     };
   } finally {
-    await engine.runner.close();
+    await executor.runner.close();
   }
 }

@@ -1,13 +1,13 @@
 import { hasCode } from '../core/errors.js';
 import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
 import { formatCount, printable } from '../core/text.js';
-import { makeBlueprint, trainingFault, type Blueprint, type Role } from './analysis/analyzed-graph.js';
+import { analyzeGraph, trainingFault, type AnalyzedGraph, type InitializerRole } from './analysis/analyzed-graph.js';
 import { readModel, type ModelFile } from './analysis/model-file.js';
 import { namesOf, operatorOf, opsetOf } from './format/nodes.js';
 import type { ParameterPatterns } from './analysis/parameters.js';
 import { TrainableModel } from './trainable-model.js';
 
-const ROLE_NOTES: Record<Role, string> = {
+const ROLE_NOTES: Record<InitializerRole, string> = {
   dense: '',
   table: 'embedding table, updated by row',
   statistic: 'running statistic',
@@ -32,7 +32,7 @@ function specRow({ name, dtype, shape, tableRows }: TensorSpec): string[] {
   return [name, `${dtype} ${formatShape(shape)}`, tableRows ? `categories by column: ${tableRows.join(', ')}` : ''];
 }
 
-function weightSections({ roles, stored, separated }: Blueprint): string[] {
+function weightSections({ roles, stored, separated }: AnalyzedGraph): string[] {
   const weights = [...roles].map(([name, role]) => ({ name, role, shape: stored.get(name)?.dims ?? [] }));
   const row = ({ name, role, shape }: (typeof weights)[number]): string[] => {
     const notes = [ROLE_NOTES[role], separated.includes(name) ? 'merged by the exporter, separated again' : ''];
@@ -46,14 +46,14 @@ function weightSections({ roles, stored, separated }: Blueprint): string[] {
   ];
 }
 
-function operatorRows({ nodes }: Blueprint): string[][] {
+function operatorRows({ nodes }: AnalyzedGraph): string[][] {
   const counts = new Map<string, number>();
   for (const operator of nodes.map(operatorOf).sort()) counts.set(operator, (counts.get(operator) ?? 0) + 1);
   return [...counts].map(([operator, count]) => [operator, String(count)]);
 }
 
 /** Loads the model as training would, which also runs it. */
-async function tryOut(
+async function tryLoad(
   file: ModelFile,
   patterns: ParameterPatterns,
 ): Promise<{ outputs?: TensorSpec[]; fault?: string }> {
@@ -70,21 +70,21 @@ async function tryOut(
 /** What `fedbridge inspect` prints for a model. One that cannot be trained is described too, with the reason. */
 export async function inspectModel(path: string, patterns: ParameterPatterns = {}): Promise<string> {
   const file = await readModel(path);
-  const blueprint = makeBlueprint(file, { ...patterns, gradientInputs: [] });
-  const { outputs = file.outputs, fault } = await tryOut(file, patterns);
+  const analyzed = analyzeGraph(file, { ...patterns, gradientInputs: [] });
+  const { outputs = file.outputs, fault } = await tryLoad(file, patterns);
   // Which inputs come from the peer is not known here.
   const gradientInputs = namesOf(file.inputs.filter(({ dtype }) => dtype === 'float32'));
-  const faultIfReceived = fault ? undefined : trainingFault(makeBlueprint(file, { ...patterns, gradientInputs }));
+  const faultIfReceived = fault ? undefined : trainingFault(analyzeGraph(file, { ...patterns, gradientInputs }));
   const warnings = [
-    ...blueprint.warnings,
+    ...analyzed.warnings,
     ...(faultIfReceived ? [`if its inputs come from the peer, ${faultIfReceived}`] : []),
   ];
   return [
     `${path}: ONNX opset ${opsetOf(file.model)}, written by ${printable(file.model.producer || 'an unnamed tool', 80)}`,
     ...section('Inputs', file.inputs.map(specRow)),
     ...section('Outputs', outputs.map(specRow)),
-    ...weightSections(blueprint),
-    ...section('Operators', operatorRows(blueprint)),
+    ...weightSections(analyzed),
+    ...section('Operators', operatorRows(analyzed)),
     ...section(
       'Warnings',
       warnings.map((warning) => [`${warning[0].toUpperCase()}${warning.slice(1)}.`]),

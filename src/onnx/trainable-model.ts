@@ -1,22 +1,28 @@
+// Training for any ONNX model, without Python. A model passes through these folders in order:
+//   format/     reads and writes the file, and builds graphs;
+//   analysis/   repairs the export and decides which initializers are trained;
+//   autodiff/   writes the backward pass as more ONNX nodes;
+//   execution/  cuts both passes into programs, which runtime/ runs on ONNX Runtime;
+//   training/   holds the weights, the optimizer and the passes in flight.
 import { awaitedLater } from '../core/deferred.js';
 import { invalidArgument } from '../core/errors.js';
 import { writeAtomically } from '../core/files.js';
 import { freeTensors } from '../core/free.js';
-import { silentLogger, type Logger } from '../core/logger.js';
+import { type Logger } from '../core/logger.js';
 import { deriveSeed, Random } from '../core/random.js';
 import type { Tensor, Tensors, TensorSpec } from '../core/tensor.js';
-import { makeBlueprint, trainingFault, type Blueprint } from './analysis/analyzed-graph.js';
-import { checked, checkIndices, checkNamesKnown } from './execution/check-tensors.js';
-import { Engine, shapesKey } from './execution/engine.js';
+import { analyzeGraph, trainingFault, type AnalyzedGraph } from './analysis/analyzed-graph.js';
+import { checkNamesKnown } from './execution/checks.js';
+import { Executor, shapesKey } from './execution/executor.js';
 import { feedOutputGradients, inputGradients } from './training/gradients.js';
 import { invalidModel, readModel, type ModelFile } from './analysis/model-file.js';
 import type { OptimizerOptions } from './training/optimizer.js';
 import type { ParameterPatterns } from './analysis/parameters.js';
 import { PassTable, type Pass, type PassState } from './training/passes.js';
-import type { Plan } from './execution/plan.js';
+import type { CompiledStep } from './execution/compiled-step.js';
 import { loadRuntime, type RuntimeName } from './runtime/load-runtime.js';
-import { Recent } from './runtime/recent.js';
-import type { Value, Values } from './runtime/sessions.js';
+import { LruCache } from './runtime/lru-cache.js';
+import type { Values } from './runtime/sessions.js';
 import { encodeWithWeights } from './training/saved-model.js';
 import { drawMask } from './analysis/training-mode.js';
 import { asTensors, WeightStore, type Gradients } from './training/weight-store.js';
@@ -48,28 +54,27 @@ export class TrainableModel {
   readonly outputs: TensorSpec[];
   /** Which ONNX Runtime does the arithmetic. */
   readonly runtime: RuntimeName = loadRuntime().name;
-  private readonly engine: Engine;
+  private readonly executor: Executor;
   private readonly store: WeightStore;
   private readonly passes: PassTable;
   private readonly seed: Uint8Array;
   private readonly ownInputs: TensorSpec[];
   private readonly peerInputs: TensorSpec[];
-  /** The last plan used with each shape of this party's own inputs: the best guess while the peer's are on their way. */
-  private readonly expectedPlans = new Recent<Plan>(64);
+  /** The step last used with each shape of this party's own inputs. It starts before the peer's inputs arrive. */
+  private readonly expectedSteps = new LruCache<CompiledStep>(64);
   private forwardCount = 0;
-  private lastCall: Promise<unknown> = Promise.resolve();
 
   private constructor(
-    private readonly blueprint: Blueprint,
+    private readonly analyzed: AnalyzedGraph,
     options: TrainableModelOptions,
   ) {
-    this.inputs = blueprint.inputs;
-    this.outputs = [...blueprint.outputs];
-    this.peerInputs = this.inputs.filter(({ name }) => blueprint.gradientInputs.includes(name));
+    this.inputs = analyzed.inputs;
+    this.outputs = [...analyzed.outputs];
+    this.peerInputs = this.inputs.filter(({ name }) => analyzed.gradientInputs.includes(name));
     this.ownInputs = this.inputs.filter((input) => !this.peerInputs.includes(input));
-    this.store = new WeightStore(blueprint, options);
+    this.store = new WeightStore(analyzed, options);
     this.passes = new PassTable(this.store, this.outputs);
-    this.engine = new Engine(blueprint, options.threads ?? 1);
+    this.executor = new Executor(analyzed, options);
     this.seed = deriveSeed('dropout', options.seed ?? 0);
   }
 
@@ -78,22 +83,17 @@ export class TrainableModel {
   /** @internal */
   static load(file: ModelFile, options?: TrainableModelOptions): Promise<TrainableModel>;
   static async load(source: string | ModelFile, options: TrainableModelOptions = {}): Promise<TrainableModel> {
-    const { peerInputs = [], threads = 1, logger = silentLogger, freeze, trainOnly } = options;
-    if (!Number.isInteger(threads) || threads < 1 || threads > 1024) {
-      throw invalidArgument(`threads must be a whole number from 1 to 1024, not ${threads}.`);
-    }
+    const { peerInputs = [], logger, freeze, trainOnly } = options;
     const file = typeof source === 'string' ? await readModel(source) : source;
     checkNamesKnown(peerInputs, file.inputs, 'input');
-    const blueprint = makeBlueprint(file, { gradientInputs: [...peerInputs], freeze, trainOnly });
-    const fault = options.isForInference ? undefined : trainingFault(blueprint);
+    const analyzed = analyzeGraph(file, { gradientInputs: [...peerInputs], freeze, trainOnly });
+    const fault = options.isForInference ? undefined : trainingFault(analyzed);
     if (fault) throw invalidModel(file.name, fault);
-    for (const warning of options.isForInference ? [] : blueprint.warnings)
-      logger.warn(`In the model ${file.name}, ${warning}.`);
-    const { warning } = loadRuntime();
-    if (warning) logger.warn(warning);
-    const model = new TrainableModel(blueprint, options);
+    for (const warning of options.isForInference ? [] : analyzed.warnings)
+      logger?.warn(`In the model ${file.name}, ${warning}.`);
+    const model = new TrainableModel(analyzed, options);
     try {
-      model.outputs.splice(0, Infinity, ...(await model.engine.settleOutputs(model.store.current.byName)));
+      model.outputs.splice(0, Infinity, ...(await model.executor.resolveOutputShapes(model.store.current.byName)));
     } catch (caught) {
       await model.close();
       throw caught;
@@ -106,39 +106,39 @@ export class TrainableModel {
     const given = { ...inputs };
     // A promise may reject while earlier work is still running. It is awaited below.
     for (const input of Object.values(given)) if (input instanceof Promise) void awaitedLater(input);
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       checkNamesKnown(Object.keys(given), this.inputs, 'input');
       const weights = this.store.current.byName;
       const values: Values = new Map();
-      for (const spec of this.ownInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
+      for (const spec of this.ownInputs) values.set(spec.name, this.executor.checkInput(spec, await given[spec.name]));
       const key = shapesKey(this.ownInputs, values);
-      const expected = this.expectedPlans.get(key);
-      if (expected) await this.begin(expected, values);
-      for (const spec of this.peerInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
+      const expected = this.expectedSteps.get(key);
+      if (expected) await this.runEarlyStage(expected, values);
+      for (const spec of this.peerInputs) values.set(spec.name, this.executor.checkInput(spec, await given[spec.name]));
       if (this.inputs.some(({ name }) => values.get(name)?.shape[0] === 0)) {
         throw invalidArgument('A batch needs at least one row.');
       }
-      const plan = await this.engine.planFor(values, weights);
-      if (plan !== expected) {
-        this.expectedPlans.set(key, plan);
-        await this.begin(plan, values);
+      const compiled = await this.executor.compileFor(values, weights);
+      if (compiled !== expected) {
+        this.expectedSteps.set(key, compiled);
+        await this.runEarlyStage(compiled, values);
       }
-      await this.engine.runStage(plan.forward, values, weights);
+      await this.executor.runStage(compiled.forward, values, weights);
       this.forwardCount++;
-      return this.passes.add({ plan, values, version: this.store.current, isBackwardDone: false });
+      return this.passes.add({ compiled, values, version: this.store.current, isBackwardDone: false });
     });
   }
 
   /** Returns the gradients of `peerInputs`. An output that is given no gradient counts as zero. */
   backward(pass: Pass, outputGrads: Tensors): Promise<Tensors> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       const state = this.passes.get(pass);
       if (state.isBackwardDone) throw invalidArgument('backward was already called for this pass. Call step next.');
-      const plan = await this.planOf(state);
-      feedOutputGradients(this.blueprint, plan, state.values, outputGrads);
-      await this.engine.runStage(plan.backward, state.values, state.version.byName);
+      const compiled = await this.compiledStepOf(state);
+      feedOutputGradients(this.analyzed, compiled, state.values, outputGrads);
+      await this.executor.runStage(compiled.backward, state.values, state.version.byName);
       state.isBackwardDone = true;
-      return inputGradients(this.blueprint, plan, state.values);
+      return inputGradients(this.analyzed, compiled, state.values);
     });
   }
 
@@ -147,50 +147,46 @@ export class TrainableModel {
   /** @internal `reduce` runs before clipping. */
   step(pass: Pass, reduce: Reduce | undefined): Promise<void>;
   step(pass: Pass, reduce?: Reduce): Promise<void> {
-    return this.inTurn(async () => {
+    return this.enqueue(async () => {
       const state = this.passes.get(pass);
       if (!state.isBackwardDone) throw invalidArgument('This pass has no gradients yet. Call backward before step.');
-      const plan = await this.planOf(state);
-      await this.engine.runStage(plan.late, state.values, state.version.byName);
+      const compiled = await this.compiledStepOf(state);
+      await this.executor.runStage(compiled.late, state.values, state.version.byName);
       this.passes.end(pass);
-      const gradients = await this.store.collect({ plan, values: state.values });
-      freeTensors(plan.scratch.map((name) => state.values.get(name)));
+      const gradients = await this.store.collect({ compiled, values: state.values });
+      freeTensors(compiled.scratch.map((name) => state.values.get(name)));
       await this.update(gradients, reduce);
     });
   }
 
   /** @internal A step from zero gradients, for a worker whose share of a batch is empty. */
   stepWithoutRows(reduce: Reduce): Promise<void> {
-    return this.inTurn(async () => this.update(await this.store.collect(), reduce));
+    return this.enqueue(async () => this.update(await this.store.collect(), reduce));
   }
 
   /** Runs in inference mode, as the saved model would. */
   infer(inputs: Tensors): Promise<Tensors> {
     const given = { ...inputs };
-    return this.inTurn(async () => {
-      checkNamesKnown(Object.keys(given), this.inputs, 'input');
-      const values = new Map(this.inputs.map((spec) => [spec.name, this.checkedInput(spec, given[spec.name])]));
-      return Object.fromEntries(await this.engine.infer(values, this.store.current.byName));
-    });
+    return this.executor.enqueue(() => this.executor.infer(given, this.store.current.byName));
   }
 
   /** One plain ONNX file, in inference mode. */
   toBytes(): Uint8Array {
-    return encodeWithWeights(this.blueprint.model, this.store.current.byName);
+    return encodeWithWeights(this.analyzed.model, this.store.current.byName);
   }
 
   async save(path: string): Promise<void> {
-    await writeAtomically(path, await this.lastCall.then(() => this.toBytes()));
+    await writeAtomically(path, await this.executor.enqueue(() => this.toBytes()));
   }
 
   /** Frees the runtime's memory and thread, once a run in progress has ended. Later runs reject. */
   close(): Promise<void> {
-    return this.engine.runner.close();
+    return this.executor.runner.close();
   }
 
   /** @internal Whether any run was slow enough to leave the main thread. */
   get hasThread(): boolean {
-    return this.engine.runner.hasThread;
+    return this.executor.runner.hasThread;
   }
 
   /** @internal Views of all that training changes; valid until the next step. */
@@ -231,40 +227,29 @@ export class TrainableModel {
     return this.passes.restore(tensors);
   }
 
-  private inTurn<Result>(call: () => Promise<Result>): Promise<Result> {
-    const result = this.lastCall.then(() => {
-      this.engine.runner.checkOpen();
+  private enqueue<Result>(call: () => Promise<Result>): Promise<Result> {
+    return this.executor.enqueue(() => {
+      this.executor.runner.checkOpen();
       return call();
     });
-    this.lastCall = result.then(ignore, ignore);
-    return result;
   }
 
-  private checkedInput(spec: TensorSpec, tensor: Tensor | undefined): Value {
-    const value = checked(spec, tensor, 'input');
-    const ranges = this.blueprint.indexRanges.get(spec.name);
-    if (ranges) checkIndices(spec.name, value, ranges);
-    return value;
-  }
-
-  /** Adds to `values` what the plan makes without the peer's inputs. */
-  private begin(plan: Plan, values: Values): Promise<void> | undefined {
-    plan.masks.forEach((mask, at) =>
+  /** Adds to `values` the dropout masks and all else that needs none of the peer's inputs. */
+  private runEarlyStage(compiled: CompiledStep, values: Values): Promise<void> | undefined {
+    compiled.masks.forEach((mask, at) =>
       values.set(mask.name, drawMask(mask, new Random(this.seed, this.forwardCount, at))),
     );
-    return this.engine.runStage(plan.early, values, this.store.current.byName);
+    return this.executor.runStage(compiled.early, values, this.store.current.byName);
   }
 
-  /** A restored pass has no plan yet. */
-  private async planOf(state: PassState): Promise<Plan> {
-    return (state.plan ??= await this.engine.planFor(state.values, state.version.byName));
+  /** A restored pass has no compiled step yet. */
+  private async compiledStepOf(state: PassState): Promise<CompiledStep> {
+    return (state.compiled ??= await this.executor.compileFor(state.values, state.version.byName));
   }
 
   private async update(gradients: Gradients, reduce: Reduce | undefined): Promise<void> {
     if (!reduce) return this.store.apply(gradients);
     await reduce(gradients);
-    await this.store.apply({ ...gradients, sparse: this.store.tidy(gradients.sparse) });
+    await this.store.apply({ ...gradients, sparse: this.store.checkAndMerge(gradients.sparse) });
   }
 }
-
-function ignore(): void {}

@@ -3,7 +3,7 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { FedbridgeError } from '../../src/core/errors.js';
-import { makeBlueprint } from '../../src/onnx/analysis/analyzed-graph.js';
+import { analyzeGraph } from '../../src/onnx/analysis/analyzed-graph.js';
 import { readModel } from '../../src/onnx/analysis/model-file.js';
 import { decodeModel, encodeModel } from '../../src/onnx/format/messages.js';
 import { fixture, scratch, scratchFile } from '../support/scratch.js';
@@ -45,7 +45,7 @@ describe('bad files', () => {
       for (const [at, value] of list) bytes[at] = value;
       fs.writeFileSync(file, bytes);
       await readModel(file)
-        .then((read) => makeBlueprint(read, { gradientInputs: [] }))
+        .then((read) => analyzeGraph(read, { gradientInputs: [] }))
         .catch((error) => expect(error).toBeInstanceOf(FedbridgeError));
     });
     await fc.assert(property, { seed: 1, numRuns: 500 });

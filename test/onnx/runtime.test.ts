@@ -5,10 +5,10 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
-import { makeBlueprint } from '../../src/onnx/analysis/analyzed-graph.js';
-import { contextOf, dialectOf } from '../../src/onnx/execution/plan.js';
+import { analyzeGraph } from '../../src/onnx/analysis/analyzed-graph.js';
+import { contextOf, headerOf } from '../../src/onnx/execution/compiled-step.js';
 import { makeProgram } from '../../src/onnx/execution/programs.js';
-import { Runner } from '../../src/onnx/runtime/runner.js';
+import { ProgramRunner } from '../../src/onnx/runtime/program-runner.js';
 import { range } from '../../src/onnx/format/shapes.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { largestGap, load, longs, modelFile, modelPath, noise, readJson, trainStep } from './support.js';
@@ -35,10 +35,10 @@ test('the first slow run already leaves the main thread, and small batches stay 
 });
 
 test('a run gives the same bits and the same failures on either thread', async () => {
-  const blueprint = makeBlueprint(modelFile(heavy(2)), { gradientInputs: [] });
-  const program = makeProgram(blueprint.nodes, ['h2', 'y'], dialectOf(blueprint), contextOf(blueprint));
+  const analyzed = analyzeGraph(modelFile(heavy(2)), { gradientInputs: [] });
+  const program = makeProgram(analyzed.nodes, ['h2', 'y'], headerOf(analyzed), contextOf(analyzed));
   const feeds = [noise([3, 256]), noise([256, 256])];
-  const runner = new Runner(2);
+  const runner = new ProgramRunner(2);
   onTestFinished(() => runner.close());
   const bits = (values) => [...values].map(([name, { data }]) => [name, Buffer.from(data.buffer).toString('hex')]);
   const inline = await runner.run(program, feeds, 0);
@@ -52,7 +52,7 @@ test('a run gives the same bits and the same failures on either thread', async (
 /** Runs a script on the built package at `root`, and returns what it printed. It must exit by itself. */
 async function runScript(root, body) {
   const imports = Object.entries({ TrainableModel: 'trainable-model', computeGradients: 'compute-gradients' }).map(
-    ([name, file]) => `import { ${name} } from '${pathToFileURL(path.join(root, 'dist', 'model', `${file}.js`))}';`,
+    ([name, file]) => `import { ${name} } from '${pathToFileURL(path.join(root, 'dist', 'onnx', `${file}.js`))}';`,
   );
   const env = { ...process.env, ORT_DISABLE_TELEMETRY: '1' };
   const { stdout, stderr } = await promisify(execFile)(
@@ -83,7 +83,7 @@ test('without onnxruntime-node, the WebAssembly runtime trains, and a warning gi
   for (const part of ['package.json', 'dist/core', 'dist/onnx'])
     fs.cpSync(packagePath(part), path.join(root, part), { recursive: true });
   fs.mkdirSync(path.join(root, 'node_modules'));
-  for (const name of ['@bufbuild', 'onnxruntime-web']) {
+  for (const name of ['@bufbuild', 'onnxruntime-web', 'piscina']) {
     fs.symlinkSync(packagePath(`node_modules/${name}`), path.join(root, 'node_modules', name), 'junction');
   }
   const expected = readJson(fixture('gradients', 'cnn-ts', 'expected.json'));

@@ -46,8 +46,8 @@ function everything(width) {
       ['MatMul', ['h1', 'w2'], 'h2'],
       ['BatchNormalization', ['h2', 'scale', 'bias', 'mean', 'variance'], 'normal'],
       ['Dropout', ['normal'], 'dropped'],
-      ['Mul', ['dropped', 'act'], 'crossed'],
-      ['MatMul', ['crossed', 'w3'], 'y'],
+      ['Mul', ['dropped', 'act'], 'onGradientPath'],
+      ['MatMul', ['onGradientPath', 'w3'], 'y'],
     ],
   });
 }

@@ -1,8 +1,9 @@
-import { elementCount, type TensorSpec } from '../../core/tensor.js';
+// Works out what a model file means for training: which nodes run, which initializers are trained, and what is wrong.
+import { elementCount, floatTensor, type FloatTensor, type TensorSpec } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
-import { DYNAMIC_BATCH_ADVICE, exportWarnings } from './export-faults.js';
+import { DYNAMIC_BATCH_ADVICE, exportWarnings } from './export-warnings.js';
 import { separateMergedWeights, separateStatistics, sliceSequences, STATISTIC_SLOTS } from './export-repairs.js';
-import { flowFault, valuesBehind, valuesWithGradient, varyingValues } from '../autodiff/gradient-flow.js';
+import { gradientFault, valuesReachedBackward, valuesWithGradient, varyingValues } from '../autodiff/gradient-flow.js';
 import type { ModelFile } from './model-file.js';
 import { GraphBuilder } from '../format/graph-builder.js';
 import type { Model, Node, OnnxTensor } from '../format/messages.js';
@@ -17,7 +18,13 @@ import {
 } from '../format/nodes.js';
 import type { Use } from '../format/nodes.js';
 import { DATA_TYPES, dtypeOf, isFloat, rawDataOf } from '../format/tensors.js';
-import { checkPatterns, matches, natureJudge, type Nature, type ParameterPatterns } from './parameters.js';
+import {
+  checkPatterns,
+  matches,
+  initializerClassifier,
+  type InitializerKind,
+  type ParameterPatterns,
+} from './parameters.js';
 import type { Shape } from '../format/shapes.js';
 import { findIndexRanges, type IndexRange } from './table-rows.js';
 import { exportedInTrainingMode, inInferenceMode } from './training-mode.js';
@@ -26,7 +33,7 @@ const OLDEST_OPSET = 13;
 /** An untrained tensor with more values than this is fed, so that no session holds a copy of it. */
 const MAX_EMBEDDED_VALUES = 4096;
 
-export type Role = 'dense' | 'table' | 'statistic' | 'frozen' | Exclude<Nature, 'parameter'>;
+export type InitializerRole = 'dense' | 'table' | 'statistic' | 'frozen' | Exclude<InitializerKind, 'parameter'>;
 
 /** An initializer that is fed to each run. */
 export interface Weight {
@@ -41,31 +48,38 @@ export function initialValues({ initial }: Weight): Float32Array {
   return new Float32Array(new Uint8Array(initial).buffer);
 }
 
-export interface BlueprintOptions extends ParameterPatterns {
+/** A copy of every weight as the file has it. */
+export function initialWeights({ weights }: AnalyzedGraph): Map<string, FloatTensor> {
+  return new Map([...weights].map(([name, weight]) => [name, floatTensor(weight.shape, initialValues(weight))]));
+}
+
+export interface AnalysisOptions extends ParameterPatterns {
   gradientInputs: string[];
   /** Leaves Dropout and BatchNormalization in the mode that the file gives them. */
   keepsExportedMode?: boolean;
 }
 
-/** All that is known of a model before any shape is. */
-export interface Blueprint {
+/** What can be known of a model without running it. */
+export interface AnalyzedGraph {
   name: string;
   inputs: TensorSpec[];
   outputs: TensorSpec[];
   gradientInputs: string[];
-  /** Repaired, and in inference mode: what is saved. */
+  /** The model that is saved: repaired, and in inference mode. */
   model: Model;
   /** The nodes to run, in inference mode. Constants are in `stored` instead. */
   nodes: Node[];
   stored: Map<string, OnnxTensor>;
-  /** Of each float32 initializer that is used. */
-  roles: Map<string, Role>;
+  /** The role of each float32 initializer that is used. */
+  roles: Map<string, InitializerRole>;
   weights: Map<string, Weight>;
   /** The first output of each node that training switches to training mode. */
   trainingNodes: Set<string>;
-  /** For each input that looks up embeddings. */
+  /** The indices that each column may hold, for inputs that look up embeddings. */
   indexRanges: Map<string, IndexRange[] | undefined>;
+  /** The values that a gradient passes through. */
   withGradient: Set<string>;
+  /** The values that change from batch to batch. */
   varying: Set<string>;
   /** Initializers that the exporter had merged with others. */
   separated: string[];
@@ -84,7 +98,7 @@ function keepsStatistics({ inputs }: Node, { freeze, trainOnly }: ParameterPatte
   return isLeftOut || STATISTIC_SLOTS.some((slot) => matches(freeze, inputs[slot]));
 }
 
-function trainingNodesOf(file: ModelFile, nodes: Node[], options: BlueprintOptions): Set<string> {
+function trainingNodesOf(file: ModelFile, nodes: Node[], options: AnalysisOptions): Set<string> {
   if (options.keepsExportedMode) return exportedInTrainingMode(file.model.graph);
   const switched = nodes.filter(
     (node) =>
@@ -93,26 +107,31 @@ function trainingNodesOf(file: ModelFile, nodes: Node[], options: BlueprintOptio
   return new Set(switched.map((node) => node.outputs[0]));
 }
 
-function assignRoles(model: Model, nodes: Node[], file: ModelFile, patterns: ParameterPatterns): Map<string, Role> {
+function assignRoles(
+  model: Model,
+  nodes: Node[],
+  file: ModelFile,
+  patterns: ParameterPatterns,
+): Map<string, InitializerRole> {
   const uses = usesByValue(nodes);
-  const behind = valuesBehind(nodes, namesOf(file.outputs));
+  const reachedBackward = valuesReachedBackward(nodes, namesOf(file.outputs));
   const fromData = varyingValues(nodes, namesOf(file.inputs));
-  const natureOf = natureJudge(model);
+  const classify = initializerClassifier(model);
   const isLookup = ({ node, slot }: Use): boolean =>
     operatorOf(node) === 'Gather' &&
     slot === 0 &&
     numberAttribute(node, 'axis', 0) === 0 &&
     fromData.has(node.inputs[1]);
-  const roleOf = (tensor: OnnxTensor, name: string, own: Use[]): Role => {
+  const roleOf = (tensor: OnnxTensor, name: string, own: Use[]): InitializerRole => {
     if (own.every(isStatisticUse)) return 'statistic';
-    if (!behind.has(name)) return 'constant';
-    const nature = matches(patterns.trainOnly, name) ? 'parameter' : natureOf(tensor, own);
-    if (nature !== 'parameter') return nature;
+    if (!reachedBackward.has(name)) return 'constant';
+    const kind = matches(patterns.trainOnly, name) ? 'parameter' : classify(tensor, own);
+    if (kind !== 'parameter') return kind;
     if (matches(patterns.freeze, name) || (patterns.trainOnly?.length && !matches(patterns.trainOnly, name)))
       return 'frozen';
     return own.every(isLookup) ? 'table' : 'dense';
   };
-  const roles = new Map<string, Role>();
+  const roles = new Map<string, InitializerRole>();
   for (const tensor of model.graph.initializers) {
     const { name = '', dataType } = tensor;
     const own = uses.get(name);
@@ -121,7 +140,7 @@ function assignRoles(model: Model, nodes: Node[], file: ModelFile, patterns: Par
   return roles;
 }
 
-function weightsOf(model: Model, roles: Map<string, Role>): Map<string, Weight> {
+function weightsOf(model: Model, roles: Map<string, InitializerRole>): Map<string, Weight> {
   const weights = new Map<string, Weight>();
   for (const tensor of model.graph.initializers) {
     const { name = '', dims: shape } = tensor;
@@ -146,7 +165,7 @@ function formatFault({ model, inputs, outputs }: ModelFile): string | undefined 
     : `${quoted(name)} is not float32. Export it after model.float(), from float32 inputs`;
 }
 
-export function makeBlueprint(file: ModelFile, options: BlueprintOptions): Blueprint {
+export function analyzeGraph(file: ModelFile, options: AnalysisOptions): AnalyzedGraph {
   const { name, inputs, outputs } = file;
   const { gradientInputs } = options;
   const separate = separateStatistics(separateMergedWeights(file.model));
@@ -160,7 +179,7 @@ export function makeBlueprint(file: ModelFile, options: BlueprintOptions): Bluep
   const nodes = nodesNeededFor(sliced, namesOf(outputs)).filter((node) => !stored.has(node.outputs[0]));
 
   const roles = assignRoles(model, nodes, file, options);
-  const tensorsIn = (...wanted: (Role | undefined)[]): OnnxTensor[] =>
+  const tensorsIn = (...wanted: (InitializerRole | undefined)[]): OnnxTensor[] =>
     graph.initializers.filter((tensor) => wanted.includes(roles.get(tensor.name ?? '')));
   const trained = tensorsIn('dense', 'table');
   const withGradient = valuesWithGradient(nodes, [...gradientInputs, ...namesOf(trained)], namesOf(outputs));
@@ -172,12 +191,12 @@ export function makeBlueprint(file: ModelFile, options: BlueprintOptions): Bluep
     trainingNodes: trainingNodesOf(file, nodes, options),
     separated: namesOf(graph.initializers.slice(file.model.graph.initializers.length)),
     warnings: exportWarnings(model, trained, namesOf(tensorsIn('folded'))),
-    fault: formatFault(file) ?? flowFault(nodes, withGradient, varying),
+    fault: formatFault(file) ?? gradientFault(nodes, withGradient, varying),
   };
 }
 
 /** Why a model cannot be trained on batches, with what to do about it; undefined if it can. */
-export function trainingFault({ inputs, gradientInputs, fault }: Blueprint): string | undefined {
+export function trainingFault({ inputs, gradientInputs, fault }: AnalyzedGraph): string | undefined {
   if (fault) return fault;
   if (inputs.length === 0) return 'it has no input. Export a model that takes the data';
   const fixed = inputs.find(({ shape }) => shape.length > 0);

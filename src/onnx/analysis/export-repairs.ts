@@ -1,8 +1,15 @@
 // What exporters do to a model that can be undone from the file alone.
-import { evaluateConstants } from '../format/constants.js';
 import type { GraphBuilder } from '../format/graph-builder.js';
 import type { Graph, Model, Node, OnnxTensor } from '../format/messages.js';
-import { makeNode, namesOf, numberAttribute, operatorOf, storedTensorsOf, usesByValue } from '../format/nodes.js';
+import {
+  evaluateConstants,
+  makeNode,
+  namesOf,
+  numberAttribute,
+  operatorOf,
+  storedTensorsOf,
+  usesByValue,
+} from '../format/nodes.js';
 import { DATA_TYPES, floatsOf } from '../format/tensors.js';
 import { fromStart } from '../format/shapes.js';
 
@@ -21,7 +28,7 @@ export function isMergeNode({ producer }: Model, node: Node): boolean {
   return producer === 'pytorch' && operatorOf(node) === 'Identity' && /^Identity_\d+$/.test(node.name ?? '');
 }
 
-/** Merged weights were separate tensors, since tied ones are simply read twice; but two folded ones may be of one weight. */
+/** Gives each merged weight its own initializer. Folded ones (`onnx::...`) stay merged, as they may be one tied weight. */
 export function separateMergedWeights(model: Model): Graph {
   const { graph } = model;
   const initializers = new Map(graph.initializers.map((tensor) => [tensor.name, tensor]));

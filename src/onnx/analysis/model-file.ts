@@ -36,7 +36,7 @@ function specOf(modelName: string, { name = '', type }: ValueInfo, kind: 'input'
   return { name, dtype, shape: dims.map(({ size }) => (size !== undefined && size > 0 ? size : null)) };
 }
 
-function damageIn(graph: Graph): string | undefined {
+function findCorruption(graph: Graph): string | undefined {
   for (const tensor of tensorsIn(graph)) {
     const dtype = dtypeOf(tensor.dataType);
     const bytes = rawDataOf(tensor);
@@ -61,8 +61,8 @@ function damageIn(graph: Graph): string | undefined {
 /** `files` are the bytes that the model came from. */
 export function toModelFile(name: string, model: Model, files = [encodeModel(model)]): ModelFile {
   const { graph } = model;
-  const damage = damageIn(graph);
-  if (damage) throw invalidModel(name, `${damage}. Export it again`);
+  const corruption = findCorruption(graph);
+  if (corruption) throw invalidModel(name, `${corruption}. Export it again`);
   const stored = new Set(namesOf(graph.initializers));
   const inputs = graph.inputs.filter((info) => !stored.has(info.name ?? '')).map((info) => specOf(name, info, 'input'));
   return {

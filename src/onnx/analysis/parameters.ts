@@ -15,7 +15,7 @@ export interface ParameterPatterns {
 }
 
 /** `folded` is a constant that the exporter computed, perhaps from a parameter. */
-export type Nature = 'parameter' | 'buffer' | 'constant' | 'folded';
+export type InitializerKind = 'parameter' | 'buffer' | 'constant' | 'folded';
 
 const SAMPLE_VALUES = 4096;
 
@@ -27,7 +27,7 @@ const GENERATED_NAME = new RegExp(
 );
 
 /** The dynamo exporter's mark of a parameter or a buffer. */
-export function isExportKind({ key }: Entry): boolean {
+export function isSignatureKind({ key }: Entry): boolean {
   return key === 'pkg.torch.export.graph_signature.InputSpec.kind';
 }
 
@@ -61,12 +61,15 @@ function isSetting({ node, slot }: Use): boolean {
   return slot > 0 && ['Pow', 'Clip', 'Pad'].includes(operatorOf(node));
 }
 
-/** Returns a judge of the model's float32 initializers, given how each is used. */
-export function natureJudge({ graph, producer }: Model): (tensor: OnnxTensor, uses: Use[]) => Nature {
+/** Returns a function that classifies a float32 initializer of the model, given its uses. */
+export function initializerClassifier({
+  graph,
+  producer,
+}: Model): (tensor: OnnxTensor, uses: Use[]) => InitializerKind {
   const makers = new Map(graph.nodes.map((node) => [node.outputs[0], node]));
   const marks = new Map(
     [...graph.inputs, ...(graph.valueInfos ?? [])].flatMap(({ name, metadata = [] }) =>
-      metadata.filter(isExportKind).map(({ value }) => [name, value] as const),
+      metadata.filter(isSignatureKind).map(({ value }) => [name, value] as const),
     ),
   );
   const hasMarks = [...marks.values()].includes('PARAMETER');

@@ -1,12 +1,11 @@
 // Follows the columns of an integer input through the graph, to learn how many categories each may have.
 import { elementCount, type TensorSpec } from '../../core/tensor.js';
-import { evaluateConstants } from '../format/constants.js';
 import type { Graph, Node } from '../format/messages.js';
-import { listAttribute, numberAttribute, operatorOf, storedTensorsOf } from '../format/nodes.js';
+import { evaluateConstants, listAttribute, numberAttribute, operatorOf, storedTensorsOf } from '../format/nodes.js';
 import { isFloat } from '../format/tensors.js';
 import { fromStart, range, slicePositions } from '../format/shapes.js';
 
-/** One column of the input, as it stands in some later value. */
+/** One column of the input, as it appears in a later value. */
 interface Column {
   index: number;
   /** What has been added to it: models give each column its own part of a shared table this way. */
@@ -50,12 +49,7 @@ function follow(node: Node, columns: Column[], constants: Constants): Column[][]
   }
   if (operator === 'Mod' && second) {
     return [
-      columns.map((column, at) => ({
-        index: column.index,
-        offset: 0,
-        isExact: false,
-        modulus: second[at % second.length],
-      })),
+      columns.map(({ index }, at) => ({ index, offset: 0, isExact: false, modulus: second[at % second.length] })),
     ];
   }
   return node.outputs.map(() =>
@@ -95,8 +89,8 @@ export interface IndexRange {
 }
 
 /** A column's part of a table ends where the next column's begins. */
-function rangeOf({ index, offset, modulus, isExact }: Column, sharers: Column[], tableRows: number): IndexRange {
-  const others = sharers.filter((other) => other.index !== index).map((other) => other.offset);
+function rangeOf({ index, offset, modulus, isExact }: Column, tableColumns: Column[], tableRows: number): IndexRange {
+  const others = tableColumns.filter((other) => other.index !== index).map((other) => other.offset);
   const end = others.reduce((least, start) => (start > offset ? Math.min(least, start) : least), tableRows);
   return { low: others.some((start) => start < offset) ? 0 : -offset, high: modulus ?? end - offset, isExact };
 }
@@ -107,9 +101,9 @@ export function findIndexRanges(graph: Graph, { name, dtype, shape }: TensorSpec
   if (isFloat(dtype) || width === 0 || width > MAX_COLUMNS) return undefined;
   const ranges = new Map<number, IndexRange>();
   for (const { tableRows, columns } of findLookups(graph, name, width)) {
-    const sharers = [...new Map(columns.map((column) => [column.offset, column])).values()];
+    const tableColumns = [...new Map(columns.map((column) => [column.offset, column])).values()];
     for (const column of columns) {
-      const own = rangeOf(column, sharers, tableRows);
+      const own = rangeOf(column, tableColumns, tableRows);
       const { low, high, isExact } = ranges.get(column.index) ?? own;
       ranges.set(column.index, {
         low: Math.max(low, own.low),

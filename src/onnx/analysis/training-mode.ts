@@ -1,9 +1,8 @@
 // Dropout and BatchNormalization. A loaded graph is kept in inference mode, and put into training mode for each shape.
 import { elementCount, floatTensor, type FloatTensor } from '../../core/tensor.js';
-import { evaluateConstants } from '../format/constants.js';
 import type { GraphBuilder } from '../format/graph-builder.js';
 import type { Graph, Node } from '../format/messages.js';
-import { makeNode, numberAttribute, operatorOf } from '../format/nodes.js';
+import { evaluateConstants, makeNode, numberAttribute, operatorOf } from '../format/nodes.js';
 import { DATA_TYPES } from '../format/tensors.js';
 import { channelShape } from '../autodiff/rules/normalization.js';
 import { range, type Shape } from '../format/shapes.js';

@@ -1,3 +1,4 @@
+// Reverse-mode differentiation of an ONNX graph. The result is more ONNX nodes; rules/ has one rule for each operator.
 import type { Node } from '../format/messages.js';
 import { operatorOf } from '../format/nodes.js';
 import type { BackwardBuilder } from './rules/backward-builder.js';
@@ -10,15 +11,15 @@ export interface Lookup {
   gradient: string;
 }
 
-export interface Derivative {
+export interface BackwardGraph {
   /** For each output, the input by which its gradient is fed. */
-  seeds: Map<string, string>;
+  outputGradientInputs: Map<string, string>;
   /** For each source that a gradient reaches, the value that holds it. */
   gradients: Map<string, string>;
   lookups: Lookup[];
 }
 
-export interface DerivativeRequest {
+export interface ForwardGraph {
   nodes: readonly Node[];
   outputs: string[];
   sources: string[];
@@ -27,10 +28,12 @@ export interface DerivativeRequest {
 }
 
 /** Walks the graph backwards, adding each operator's rule to `b`. */
-export function differentiate(b: BackwardBuilder, request: DerivativeRequest): Derivative {
+export function differentiate(b: BackwardBuilder, request: ForwardGraph): BackwardGraph {
   const { nodes, outputs, sources, tables, withGradient } = request;
-  const seeds = new Map(outputs.filter((name) => withGradient.has(name)).map((name) => [name, b.freshName()]));
-  const totals = new Map(seeds);
+  const outputGradientInputs = new Map(
+    outputs.filter((name) => withGradient.has(name)).map((name) => [name, b.freshName()]),
+  );
+  const totals = new Map(outputGradientInputs);
   const lookups: Lookup[] = [];
   for (const node of nodes.toReversed()) {
     const outputGrads = node.outputs.map((name) => totals.get(name));
@@ -51,5 +54,5 @@ export function differentiate(b: BackwardBuilder, request: DerivativeRequest): D
     });
   }
   const gradients = new Map([...totals].filter(([name]) => sources.includes(name)));
-  return { seeds, gradients, lookups };
+  return { outputGradientInputs, gradients, lookups };
 }

@@ -11,7 +11,7 @@ const ADVICE = new Map([
 ]);
 
 /** The values that the outputs' gradients would reach. */
-export function valuesBehind(nodes: readonly Node[], outputs: Iterable<string>): Set<string> {
+export function valuesReachedBackward(nodes: readonly Node[], outputs: Iterable<string>): Set<string> {
   const reached = new Set(outputs);
   for (const node of nodes.toReversed()) {
     if (!gradientOutputsOf(node).some((name) => reached.has(name))) continue;
@@ -22,13 +22,13 @@ export function valuesBehind(nodes: readonly Node[], outputs: Iterable<string>):
 
 /** The values on a differentiable path from a source to an output. */
 export function valuesWithGradient(nodes: readonly Node[], sources: string[], outputs: string[]): Set<string> {
-  const behind = valuesBehind(nodes, outputs);
+  const reachedBackward = valuesReachedBackward(nodes, outputs);
   const reached = new Set(sources);
   for (const node of nodes) {
     if (!gradientInputsOf(node).some((name) => reached.has(name))) continue;
     for (const name of gradientOutputsOf(node)) reached.add(name);
   }
-  return new Set([...reached].filter((name) => name && behind.has(name)));
+  return new Set([...reached].filter((name) => name && reachedBackward.has(name)));
 }
 
 export function isRandom(node: Node): boolean {
@@ -38,11 +38,11 @@ export function isRandom(node: Node): boolean {
 /** The values that depend on what the sources hold, and not just on their shapes. */
 export function varyingValues(nodes: readonly Node[], sources: string[]): Set<string> {
   const draws = nodes.filter(isRandom).flatMap((node) => node.outputs);
-  const carriers = (node: Node): string[] => {
+  const propagatingInputs = (node: Node): string[] => {
     if (['Shape', 'Size'].includes(operatorOf(node))) return [];
     return operatorOf(node) === 'CastLike' ? node.inputs.slice(0, 1) : readsOf(node);
   };
-  return valuesReachedFrom(nodes, [...sources, ...draws], carriers);
+  return valuesReachedFrom(nodes, [...sources, ...draws], propagatingInputs);
 }
 
 /** The inputs whose values decide the shape of a node's result. */
@@ -60,25 +60,26 @@ function listNodes(nodes: Node[]): string {
 }
 
 /** Why the gradients cannot be derived, with what to do about it; undefined if they can. */
-export function flowFault(
+export function gradientFault(
   nodes: readonly Node[],
   withGradient: ReadonlySet<string>,
   varying: ReadonlySet<string>,
 ): string | undefined {
-  const crossed = nodes.filter((node) => node.outputs.some((name) => withGradient.has(name)));
-  const ruleless = crossed.filter((node) => !hasRule(node, withGradient));
-  if (ruleless.length > 0) {
+  const onGradientPath = nodes.filter((node) => node.outputs.some((name) => withGradient.has(name)));
+  const unsupported = onGradientPath.filter((node) => !hasRule(node, withGradient));
+  if (unsupported.length > 0) {
     const advice =
-      ADVICE.get(operatorOf(ruleless[0])) ??
+      ADVICE.get(operatorOf(unsupported[0])) ??
       `Build that part from the operators listed in docs/models.md, or ${flagOf('freeze')} the weights that come before it`;
-    return `there is no gradient rule for ${listNodes(ruleless)}. ${advice}`;
+    return `there is no gradient rule for ${listNodes(unsupported)}. ${advice}`;
   }
   // A scatter has the shape of its first input, however many updates there are.
-  const carriers = (node: Node): string[] =>
+  const propagatingInputs = (node: Node): string[] =>
     operatorOf(node).startsWith('Scatter') ? [node.inputs[0]] : readsOf(node);
   for (const node of nodes.filter((node) => shapingInputsOf(node).some((name) => varying.has(name)))) {
-    const unsteady = valuesReachedFrom(nodes, node.outputs, carriers);
-    if (!crossed.some((later) => later === node || later.inputs.some((name) => unsteady.has(name)))) continue;
+    const dataDependent = valuesReachedFrom(nodes, node.outputs, propagatingInputs);
+    if (!onGradientPath.some((later) => later === node || later.inputs.some((name) => dataDependent.has(name))))
+      continue;
     return `the shape that ${describeNode(node)} gives depends on the data. Mask with torch.where instead of selecting`;
   }
   return undefined;

@@ -16,10 +16,10 @@ export interface ProgramContext {
 }
 
 /** Gives a program its opsets and functions. */
-export type Dialect = Omit<Model, 'graph'>;
+export type ModelHeader = Omit<Model, 'graph'>;
 
 /** Activations are declared without shapes, so batches of any size that need the same nodes get the same bytes. */
-export function makeProgram(nodes: Node[], outputs: string[], dialect: Dialect, context: ProgramContext): Program {
+export function makeProgram(nodes: Node[], outputs: string[], header: ModelHeader, context: ProgramContext): Program {
   const made = new Set(nodes.flatMap((node) => node.outputs));
   const outside = [...new Set([...nodes.flatMap(readsOf), ...outputs])].filter((name) => !made.has(name));
   const inputs = outside.filter((name) => !context.constants.has(name));
@@ -30,23 +30,23 @@ export function makeProgram(nodes: Node[], outputs: string[], dialect: Dialect, 
     inputs: inputs.map((name) => makeValueInfo(name, context.dtypeOf(name), context.weightShapes.get(name))),
     outputs: outputs.map((name) => ({ name })),
   };
-  const bytes = encodeModel({ ...dialect, graph });
+  const bytes = encodeModel({ ...header, graph });
   return { id: createHash('sha256').update(bytes).digest('hex'), bytes, inputs, outputs, isOptimized: true };
 }
 
 export interface StageRequest {
   targets: string[];
-  dialect: Dialect;
+  header: ModelHeader;
 }
 
-/** These mean the same in every opset. On weights alone, running them again is cheaper than handing them on. */
+/** These mean the same in every opset. Where they read only weights, repeating them is cheaper than passing their results on. */
 const REPEATABLE = new Set(['Identity', 'Transpose', 'Reshape']);
 
 function repeatableNodes(nodes: readonly Node[], { constants, weightShapes }: ProgramContext): Set<Node> {
-  const standing = new Set([...constants.keys(), ...weightShapes.keys()]);
+  const invariant = new Set([...constants.keys(), ...weightShapes.keys()]);
   const repeatable = nodes.filter((node) => {
-    const isRepeatable = REPEATABLE.has(operatorOf(node)) && node.inputs.every((name) => standing.has(name));
-    if (isRepeatable) standing.add(node.outputs[0]);
+    const isRepeatable = REPEATABLE.has(operatorOf(node)) && node.inputs.every((name) => invariant.has(name));
+    if (isRepeatable) invariant.add(node.outputs[0]);
     return isRepeatable;
   });
   return new Set(repeatable);
@@ -74,6 +74,6 @@ export function cutIntoStages(nodes: Node[], stages: StageRequest[], context: Pr
     const outputs = own.flatMap((node) =>
       node.outputs.filter((name) => (repeatable.has(node) ? ownTargets : wantedLater).has(name)),
     );
-    return outputs.length > 0 ? makeProgram(own, outputs, stages[index].dialect, context) : undefined;
+    return outputs.length > 0 ? makeProgram(own, outputs, stages[index].header, context) : undefined;
   });
 }

@@ -1,3 +1,4 @@
+// A table-driven protobuf codec. It keeps unknown fields, and starts faster than generated code, which loads descriptors.
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 
 /** `int` and `long` are both varints; a `long` keeps all 64 bits. */

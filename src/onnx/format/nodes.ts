@@ -1,6 +1,8 @@
+// Reading and making nodes, and walking a list of them.
+import { elementCount } from '../../core/tensor.js';
 import { quoted, printable } from '../../core/text.js';
 import type { Attribute, Graph, Model, Node, OnnxTensor } from './messages.js';
-import { makeTensor } from './tensors.js';
+import { makeTensor, numbersOf } from './tensors.js';
 
 const ATTRIBUTE_TYPES = { float: 1, int: 2, text: 3, ints: 7 };
 
@@ -85,11 +87,12 @@ export function nodesNeededFor(nodes: readonly Node[], targets: Iterable<string>
 export function valuesReachedFrom(
   nodes: readonly Node[],
   sources: Iterable<string>,
-  carriers: (node: Node) => string[] = readsOf,
+  propagatingInputs: (node: Node) => string[] = readsOf,
 ): Set<string> {
   const reached = new Set(sources);
   for (const node of nodes) {
-    if (carriers(node).some((name) => reached.has(name))) for (const name of node.outputs) if (name) reached.add(name);
+    if (propagatingInputs(node).some((name) => reached.has(name)))
+      for (const name of node.outputs) if (name) reached.add(name);
   }
   return reached;
 }
@@ -127,4 +130,23 @@ function tensorOfConstant(node: Node): OnnxTensor | undefined {
 export function storedTensorsOf(graph: Graph): Map<string, OnnxTensor> {
   const constants = graph.nodes.flatMap((node) => (operatorOf(node) === 'Constant' && tensorOfConstant(node)) || []);
   return new Map([...graph.initializers, ...constants].map((tensor) => [tensor.name ?? '', tensor]));
+}
+
+const MAX_CONSTANT_VALUES = 4096;
+const KEEP_VALUES = new Set(['Identity', 'Cast', 'CastLike', 'Reshape', 'Squeeze', 'Unsqueeze']);
+
+/** The graph's small constants as flat lists, also where an exporter has wrapped them in casts and reshapes. */
+export function evaluateConstants(graph: Graph): Map<string, number[]> {
+  const constants = new Map<string, number[]>();
+  for (const [name, tensor] of storedTensorsOf(graph)) {
+    if (elementCount(tensor.dims) <= MAX_CONSTANT_VALUES) constants.set(name, numbersOf(tensor));
+  }
+  for (const node of graph.nodes) {
+    const operator = operatorOf(node);
+    const sources = KEEP_VALUES.has(operator) ? node.inputs.slice(0, 1) : operator === 'Concat' ? node.inputs : [];
+    if (sources.length === 0 || !sources.every((name) => constants.has(name))) continue;
+    const values = sources.flatMap((name) => constants.get(name) ?? []);
+    if (values.length <= MAX_CONSTANT_VALUES) constants.set(node.outputs[0], values);
+  }
+  return constants;
 }

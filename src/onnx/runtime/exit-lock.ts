@@ -4,11 +4,11 @@ const [IDLE, RUNNING, EXITING] = [0, 1, 2];
 export class ExitLock {
   constructor(readonly state: Int32Array = new Int32Array(new SharedArrayBuffer(4))) {}
 
-  /** For the worker. Does nothing if the process is exiting. */
-  async hold(work: () => Promise<void>): Promise<void> {
-    if (Atomics.compareExchange(this.state, 0, IDLE, RUNNING) !== IDLE) return;
+  /** For the worker. If the process is exiting, `work` is not started and the promise never settles. */
+  async hold<Result>(work: () => Promise<Result>): Promise<Result> {
+    if (Atomics.compareExchange(this.state, 0, IDLE, RUNNING) !== IDLE) return new Promise(() => {});
     try {
-      await work();
+      return await work();
     } finally {
       Atomics.store(this.state, 0, IDLE);
       Atomics.notify(this.state, 0);
@@ -16,7 +16,7 @@ export class ExitLock {
   }
 
   /** For the main thread, which it blocks. */
-  takeForGood(): void {
+  acquireForExit(): void {
     while (Atomics.compareExchange(this.state, 0, IDLE, EXITING) === RUNNING) Atomics.wait(this.state, 0, RUNNING);
   }
 }

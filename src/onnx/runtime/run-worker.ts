@@ -1,29 +1,21 @@
-// The thread on which slow programs run. It handles one request at a time, and ends when it is sent null.
-import { parentPort, workerData, type MessagePort } from 'node:worker_threads';
-import { messageOf } from '../../core/errors.js';
+// The piscina worker on which slow programs run.
+import { move, transferableSymbol, valueSymbol, workerData } from 'piscina';
 import { ExitLock } from './exit-lock.js';
-import { Sessions, type Program, type RunResult, type Value } from './sessions.js';
+import { SessionCache, type Program, type Value } from './sessions.js';
 
 export type WorkerSetup = { threads: number; lockState: Int32Array };
-export type WorkerRequest = { program: Program; feeds: Value[] } | null;
-export type WorkerReply = RunResult | { failure: string };
 
-const port = parentPort as MessagePort;
 const { threads, lockState } = workerData as WorkerSetup;
-const sessions = new Sessions(threads);
+const sessions = new SessionCache(threads);
 const lock = new ExitLock(lockState);
 
-async function handle(request: WorkerRequest): Promise<void> {
-  if (!request) return sessions.close().finally(() => port.close());
-  try {
-    const result = await sessions.run(request.program, request.feeds);
-    port.postMessage(
-      result,
-      [...result.outputs.values()].map(({ data }) => data.buffer as ArrayBuffer),
-    );
-  } catch (caught) {
-    port.postMessage({ failure: messageOf(caught) });
-  }
+/** Resolves to a `RunResult`, whose buffers are moved to the caller instead of copied. */
+export async function run({ program, feeds }: { program: Program; feeds: Value[] }): Promise<unknown> {
+  const result = await lock.hold(() => sessions.run(program, feeds));
+  const buffers = [...result.outputs.values()].map(({ data }) => data.buffer);
+  return move({ [transferableSymbol]: buffers, [valueSymbol]: result });
 }
 
-port.on('message', (request: WorkerRequest) => void lock.hold(() => handle(request)));
+export function close(): Promise<void> {
+  return lock.hold(() => sessions.close());
+}

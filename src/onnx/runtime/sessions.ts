@@ -1,7 +1,7 @@
 import type { InferenceSession, Tensor as OrtTensor } from 'onnxruntime-common';
 import type { NumericArray, Tensor } from '../../core/tensor.js';
 import { loadRuntime } from './load-runtime.js';
-import { Recent } from './recent.js';
+import { LruCache } from './lru-cache.js';
 
 export type Value = Tensor<NumericArray>;
 export type Values = Map<string, Value>;
@@ -13,7 +13,7 @@ export interface Program {
   bytes: Uint8Array;
   inputs: string[];
   outputs: string[];
-  /** False for a program that runs too seldom to repay optimizing, or keeping its memory. */
+  /** False for a program that runs only once or twice. It is not optimized, and its memory is freed after each run. */
   isOptimized: boolean;
 }
 
@@ -38,8 +38,8 @@ export function copyOf(data: NumericArray): NumericArray {
 }
 
 /** Runs programs on the calling thread, one at a time. */
-export class Sessions {
-  private readonly open = new Recent<InferenceSession>(MAX_SESSIONS);
+export class SessionCache {
+  private readonly open = new LruCache<InferenceSession>(MAX_SESSIONS);
 
   constructor(private readonly threads: number) {}
 

@@ -1,8 +1,8 @@
 // The two ends of a backward run: feeding the outputs' gradients, and collecting the results.
 import { elementCount, floatTensor, type FloatTensor, type Tensors } from '../../core/tensor.js';
-import type { Blueprint } from '../analysis/analyzed-graph.js';
-import { checked, checkNamesKnown } from '../execution/check-tensors.js';
-import type { Plan } from '../execution/plan.js';
+import type { AnalyzedGraph } from '../analysis/analyzed-graph.js';
+import { checkAgainstSpec, checkNamesKnown } from '../execution/checks.js';
+import type { CompiledStep } from '../execution/compiled-step.js';
 import type { Values } from '../runtime/sessions.js';
 import { fromStart, type Shape } from '../format/shapes.js';
 
@@ -18,26 +18,37 @@ function zeros(shape: Shape): FloatTensor {
 }
 
 /** An output that is given no gradient counts as zero. */
-export function feedOutputGradients({ outputs }: Blueprint, plan: Plan, values: Values, outputGrads: Tensors): void {
+export function feedOutputGradients(
+  { outputs }: AnalyzedGraph,
+  compiled: CompiledStep,
+  values: Values,
+  outputGrads: Tensors,
+): void {
   checkNamesKnown(Object.keys(outputGrads), outputs, 'output');
   for (const { name } of outputs) {
     const shape = values.get(name)?.shape ?? [];
     const isGiven = Object.hasOwn(outputGrads, name);
-    const gradient = isGiven ? checked({ name, dtype: 'float32', shape }, outputGrads[name], 'gradient of') : undefined;
-    const seed = plan.seeds.get(name);
+    const gradient = isGiven
+      ? checkAgainstSpec({ name, dtype: 'float32', shape }, outputGrads[name], 'gradient of')
+      : undefined;
+    const seed = compiled.outputGradientInputs.get(name);
     if (seed) values.set(seed, gradient ?? zeros(shape));
   }
 }
 
 /** The gradient of an input or a dense weight; zero if the outputs do not depend on it. */
-export function gradientOf(plan: Plan, values: Values, name: string, shape: Shape): FloatTensor {
-  return (values.get(plan.gradients.get(name) ?? '') as FloatTensor | undefined) ?? zeros(shape);
+export function gradientOf(compiled: CompiledStep, values: Values, name: string, shape: Shape): FloatTensor {
+  return (values.get(compiled.gradients.get(name) ?? '') as FloatTensor | undefined) ?? zeros(shape);
 }
 
 /** Copies, so that the caller may add noise to them: a weight's gradient can be the very same value. */
-export function inputGradients({ gradientInputs }: Blueprint, plan: Plan, values: Values): Record<string, FloatTensor> {
+export function inputGradients(
+  { gradientInputs }: AnalyzedGraph,
+  compiled: CompiledStep,
+  values: Values,
+): Record<string, FloatTensor> {
   const entries = gradientInputs.map((name) => {
-    const { shape, data } = gradientOf(plan, values, name, values.get(name)?.shape ?? []);
+    const { shape, data } = gradientOf(compiled, values, name, values.get(name)?.shape ?? []);
     return [name, floatTensor(shape, data.slice())] as const;
   });
   return Object.fromEntries(entries);
@@ -57,9 +68,9 @@ export function sumRows(parts: SparseGradient[], width: number): SparseGradient 
   return { rows: Int32Array.from(places.keys()), values: sums.subarray(0, places.size * width), width };
 }
 
-export function tableGradient(plan: Plan, values: Values, name: string, shape: Shape): SparseGradient {
+export function tableGradient(compiled: CompiledStep, values: Values, name: string, shape: Shape): SparseGradient {
   const width = elementCount(shape.slice(1));
-  const parts = plan.lookups
+  const parts = compiled.lookups
     .filter(({ table }) => table === name)
     .map((lookup) => {
       const indices = values.get(lookup.indices)?.data ?? [];

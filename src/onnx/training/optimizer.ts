@@ -1,6 +1,7 @@
-import { invalidArgument } from '../../core/errors.js';
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
+import { flagOf, formatBytes } from '../../core/text.js';
+import { WASM_PAGE_BYTES, instantiateWasm, type WasmMemory } from '../../core/wasm.js';
 import type { SparseGradient } from './gradients.js';
-import { loadKernels, type Kernels } from './kernels.js';
 import { inSlices } from '../runtime/slices.js';
 import { filled, range } from '../format/shapes.js';
 
@@ -29,7 +30,7 @@ export interface OptimizerOptions {
 }
 
 /** Weights, and the optimizer's moments for each of them. */
-export interface Slots {
+export interface ParameterBuffers {
   weights: Float32Array;
   moments: Float32Array[];
 }
@@ -47,7 +48,7 @@ function sumOfSquares(values: Float32Array): number {
   return sum;
 }
 
-function settle(options: OptimizerOptions): Required<OptimizerOptions> {
+function withDefaults(options: OptimizerOptions): Required<OptimizerOptions> {
   const { optimizer = 'adam', clipNorm = Infinity } = options;
   if (!Object.hasOwn(OPTIMIZERS, optimizer)) {
     throw invalidArgument(`There is no optimizer "${optimizer}". Choose from ${Object.keys(OPTIMIZERS).join(', ')}.`);
@@ -60,26 +61,48 @@ function settle(options: OptimizerOptions): Required<OptimizerOptions> {
   return { optimizer, lr, weightDecay, clipNorm };
 }
 
+/** The functions of `optimizer.as.ts`, which explains their arguments. */
+type Kernels = Record<'sgd' | 'adagrad' | 'adam', (...addressesAndFactors: number[]) => void>;
+
+const MAX_PAGES = 65_536;
+
+/** The kernels, and arrays of the given lengths in the memory that they work on. */
+function loadKernels(lengths: number[]): { kernels: Kernels; arrays: Float32Array[] } {
+  const bytes = lengths.reduce((sum, length) => sum + 4 * length, 0);
+  const pages = Math.ceil(bytes / WASM_PAGE_BYTES);
+  if (pages > MAX_PAGES) {
+    const fault = `The model's dense weights, gradients and optimizer state need ${formatBytes(bytes)}, and 4 GiB is the most.`;
+    const advice = `Train a part of it with ${flagOf('freeze')}, or use ${flagOf('optimizer')} sgd.`;
+    throw new FedbridgeError('INVALID_MODEL', `${fault} ${advice}`);
+  }
+  const { memory, ...kernels } = instantiateWasm<Kernels & { memory: WasmMemory }>('dist/onnx/training/optimizer.wasm');
+  memory.grow(pages); // Only this once, since growing detaches the arrays.
+  let end = 0;
+  const arrays = lengths.map((length) => {
+    end += 4 * length;
+    return new Float32Array(memory.buffer, end - 4 * length, length);
+  });
+  return { kernels, arrays };
+}
+
 /** Updates one flat buffer of dense weights in place, and of each embedding table only the rows that have a gradient. */
 export class Optimizer {
-  readonly dense: Slots;
+  readonly dense: ParameterBuffers;
   /** The caller fills this before each step. */
   readonly denseGradient: Float32Array;
-  readonly tables: Slots[];
+  readonly tables: ParameterBuffers[];
   steps = 0;
   private readonly settings: Required<OptimizerOptions>;
   private readonly kernels: Kernels;
-  private readonly scratch: Slots;
+  private readonly scratch: ParameterBuffers;
   private readonly scratchGradient: Float32Array;
 
   /** `denseLength` is a whole number of vectors. */
   constructor(options: OptimizerOptions, denseLength: number, tables: Float32Array[]) {
-    this.settings = settle(options);
+    this.settings = withDefaults(options);
     const { moments } = OPTIMIZERS[this.settings.optimizer];
-    const { kernels, arrays } = loadKernels([
-      ...filled(2 + moments, denseLength),
-      ...filled(2 + moments, SCRATCH_LENGTH),
-    ]);
+    const lengths = [denseLength, SCRATCH_LENGTH].flatMap((length) => filled(2 + moments, length));
+    const { kernels, arrays } = loadKernels(lengths);
     const [dense, scratch] = [arrays.slice(0, 2 + moments), arrays.slice(2 + moments)];
     this.kernels = kernels;
     [this.denseGradient, this.scratchGradient] = [dense[0], scratch[0]];
@@ -109,26 +132,30 @@ export class Optimizer {
   }
 
   /** Rows are gathered, updated by the same kernel as the dense weights, and put back. */
-  private updateRows(table: Slots, { rows, values, width }: SparseGradient, scale: number): void {
-    const homes = [table.weights, ...table.moments];
+  private updateRows(table: ParameterBuffers, { rows, values, width }: SparseGradient, scale: number): void {
+    const tableBuffers = [table.weights, ...table.moments];
     const gathered = [this.scratch.weights, ...this.scratch.moments];
     const places = new Int32Array(values.length);
     for (let i = 0, at = 0; i < rows.length; i++) for (let k = 0; k < width; k++) places[at++] = rows[i] * width + k;
     for (let start = 0; start < values.length; start += SCRATCH_LENGTH) {
       const part = places.subarray(start, start + SCRATCH_LENGTH);
       this.scratchGradient.set(values.subarray(start, start + part.length));
-      homes.forEach((home, slot) => gather(home, part, gathered[slot]));
+      tableBuffers.forEach((buffer, slot) => gather(buffer, part, gathered[slot]));
       this.update(this.scratch, this.scratchGradient, 0, roundUpToVector(part.length), scale);
-      homes.forEach((home, slot) => scatter(gathered[slot], part, home));
+      tableBuffers.forEach((buffer, slot) => scatter(gathered[slot], part, buffer));
     }
   }
 
-  private update({ weights, moments }: Slots, gradient: Float32Array, start: number, end: number, scale: number): void {
+  private update(
+    { weights, moments }: ParameterBuffers,
+    gradient: Float32Array,
+    start: number,
+    end: number,
+    scale: number,
+  ): void {
     const { optimizer, lr, weightDecay } = this.settings;
-    const place = [
-      ...[weights, gradient, ...moments].map(({ byteOffset }) => byteOffset + 4 * start),
-      4 * (end - start),
-    ];
+    const addresses = [weights, gradient, ...moments].map(({ byteOffset }) => byteOffset + 4 * start);
+    const place = [...addresses, 4 * (end - start)];
     if (optimizer === 'sgd' || optimizer === 'adagrad')
       return this.kernels[optimizer](...place, scale, weightDecay, lr);
     const [decay, shrink] = optimizer === 'adamw' ? [0, 1 - lr * weightDecay] : [weightDecay, 1];

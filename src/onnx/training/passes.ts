@@ -1,6 +1,6 @@
 import { invalidArgument } from '../../core/errors.js';
 import type { Tensors, TensorSpec } from '../../core/tensor.js';
-import type { Plan } from '../execution/plan.js';
+import type { CompiledStep } from '../execution/compiled-step.js';
 import { copyOf, type Value, type Values } from '../runtime/sessions.js';
 import { asTensors, type WeightStore, type WeightVersion } from './weight-store.js';
 
@@ -10,7 +10,7 @@ export interface Pass {
 }
 
 export interface PassState {
-  plan?: Plan;
+  compiled?: CompiledStep;
   /** The inputs, and everything computed so far that a later stage reads. */
   values: Values;
   version: WeightVersion;

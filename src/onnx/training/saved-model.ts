@@ -2,7 +2,7 @@ import { bytesOf } from '../../core/tensor.js';
 import { tensorsIn } from '../format/external-data.js';
 import { encodeModel, type Annotated, type Graph, type Model, type Node } from '../format/messages.js';
 import { subgraphsOf } from '../format/nodes.js';
-import { isExportKind } from '../analysis/parameters.js';
+import { isSignatureKind } from '../analysis/parameters.js';
 import type { Values } from '../runtime/sessions.js';
 
 function annotatedInNode(node: Node): Annotated[] {
@@ -19,7 +19,7 @@ function stripAnnotations(model: Model): void {
   const inFunctions = (model.functions ?? []).flatMap((inner) => [inner, ...inner.nodes.flatMap(annotatedInNode)]);
   for (const part of [model, ...annotatedIn(model.graph), ...inFunctions]) {
     part.docString = undefined;
-    part.metadata = part.metadata?.filter(isExportKind);
+    part.metadata = part.metadata?.filter(isSignatureKind);
   }
 }
 

@@ -1,10 +1,11 @@
-import { FedbridgeError, invalidArgument } from '../../core/errors.js';
+// Dense weights lie end to end in one buffer, which the optimizer updates in place. Embedding tables are kept apart.
+import { invalidArgument } from '../../core/errors.js';
 import { bytesOf, elementCount, floatTensor, type Tensors } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
-import { initialValues, type Blueprint, type Weight } from '../analysis/analyzed-graph.js';
+import { initialValues, type AnalyzedGraph, type Weight } from '../analysis/analyzed-graph.js';
 import { gradientOf, sumRows, tableGradient, type SparseGradient } from './gradients.js';
 import { Optimizer, roundUpToVector, type OptimizerOptions } from './optimizer.js';
-import type { Plan } from '../execution/plan.js';
+import type { CompiledStep } from '../execution/compiled-step.js';
 import type { Values } from '../runtime/sessions.js';
 import { copyInSlices } from '../runtime/slices.js';
 
@@ -39,10 +40,7 @@ function fill(arrays: Arrays, tensors: Tensors): void {
     const data = tensors[name]?.data;
     if (data instanceof Float32Array && data.length === array.length) return data;
     const advice = 'Use the model, optimizer and frozen weights that it was saved with.';
-    throw new FedbridgeError(
-      'INVALID_ARGUMENT',
-      `The saved state's ${quoted(name)} does not fit this model. ${advice}`,
-    );
+    throw invalidArgument(`The saved state's ${quoted(name)} does not fit this model. ${advice}`);
   });
   Object.values(arrays).forEach((array, at) => array.set(sources[at]));
 }
@@ -56,11 +54,11 @@ export class WeightStore {
   private readonly offsets = new Map<string, number>();
 
   constructor(
-    private readonly blueprint: Blueprint,
+    private readonly analyzed: AnalyzedGraph,
     options: OptimizerOptions,
   ) {
     const ofKind = (wanted: Weight['kind']): Weight[] =>
-      [...blueprint.weights.values()].filter(({ kind }) => kind === wanted);
+      [...analyzed.weights.values()].filter(({ kind }) => kind === wanted);
     [this.dense, this.tables] = [ofKind('dense'), ofKind('table')];
     const tables = this.tables.map(initialValues);
     this.optimizer = new Optimizer(options, this.layOut(this.dense), tables);
@@ -69,43 +67,37 @@ export class WeightStore {
       ...this.tables.map(({ name, shape }, at) => [name, floatTensor(shape, tables[at])] as const),
       ...ofKind('frozen').map((weight) => [weight.name, floatTensor(weight.shape, initialValues(weight))] as const),
     ]);
-    this.current = this.versionOver(this.optimizer.dense.weights, statistics, unversioned);
+    this.current = this.makeVersion(this.optimizer.dense.weights, statistics, unversioned);
     for (const { name, initial } of [...this.dense, ...ofKind('statistic')]) {
       bytesOf(this.current.byName.get(name)?.data as Float32Array).set(initial);
     }
   }
 
   /** Gathers what a finished backward run computed; without one, the gradients are zero. */
-  async collect(run?: { plan: Plan; values: Values }): Promise<Gradients> {
+  async collect(run?: { compiled: CompiledStep; values: Values }): Promise<Gradients> {
     const dense = this.optimizer.denseGradient;
     const statistics = this.current.statistics.slice();
     if (!run) {
-      return {
-        dense: dense.fill(0),
-        sparse: this.tables.map(({ shape }) => sumRows([], elementCount(shape.slice(1)))),
-        statistics,
-      };
+      const sparse = this.tables.map(({ shape }) => sumRows([], elementCount(shape.slice(1))));
+      return { dense: dense.fill(0), sparse, statistics };
     }
-    const { plan, values } = run;
+    const { compiled, values } = run;
     for (const { name, shape } of this.dense) {
-      await copyInSlices(gradientOf(plan, values, name, shape).data, dense.subarray(this.offsets.get(name)));
+      await copyInSlices(gradientOf(compiled, values, name, shape).data, dense.subarray(this.offsets.get(name)));
     }
-    for (const { running, batch, momentum, correction } of plan.statistics) {
+    for (const { running, batch, momentum, correction } of compiled.statistics) {
       const offset = this.offsets.get(running);
       if (offset === undefined) continue;
       (values.get(batch)?.data as Float32Array).forEach((value, channel) => {
         statistics[offset + channel] = momentum * statistics[offset + channel] + (1 - momentum) * correction * value;
       });
     }
-    return {
-      dense,
-      sparse: this.tables.map(({ name, shape }) => tableGradient(plan, values, name, shape)),
-      statistics,
-    };
+    const sparse = this.tables.map(({ name, shape }) => tableGradient(compiled, values, name, shape));
+    return { dense, sparse, statistics };
   }
 
   /** Checks sparse gradients that came from outside, and adds up any rows that repeat. */
-  tidy(sparse: SparseGradient[]): SparseGradient[] {
+  checkAndMerge(sparse: SparseGradient[]): SparseGradient[] {
     return this.tables.map(({ name, shape }, at) => {
       const width = elementCount(shape.slice(1));
       const gradient = sparse.at(at);
@@ -124,11 +116,8 @@ export class WeightStore {
   /** Views of everything that `model.onnx` is made from. */
   weightArrays(): Arrays {
     const { dense, statistics } = this.current;
-    return {
-      dense,
-      statistics,
-      ...Object.fromEntries(this.optimizer.tables.map(({ weights }, at) => [`table${at}`, weights])),
-    };
+    const tables = this.optimizer.tables.map(({ weights }, at) => [`table${at}`, weights] as const);
+    return { dense, statistics, ...Object.fromEntries(tables) };
   }
 
   /** The same, with the optimizer's moments. */
@@ -160,18 +149,16 @@ export class WeightStore {
 
   private copyOfCurrent(): WeightVersion {
     const { dense, statistics, byName } = this.current;
-    return this.versionOver(dense.slice(), statistics.slice(), byName);
+    return this.makeVersion(dense.slice(), statistics.slice(), byName);
   }
 
-  private versionOver(dense: Float32Array, statistics: Float32Array, others: Values): WeightVersion {
+  private makeVersion(dense: Float32Array, statistics: Float32Array, others: Values): WeightVersion {
     const byName = new Map(others);
-    for (const { name, kind, shape } of this.blueprint.weights.values()) {
+    for (const { name, kind, shape } of this.analyzed.weights.values()) {
       const offset = this.offsets.get(name);
       if (offset === undefined) continue;
-      byName.set(
-        name,
-        floatTensor(shape, (kind === 'dense' ? dense : statistics).subarray(offset, offset + elementCount(shape))),
-      );
+      const buffer = kind === 'dense' ? dense : statistics;
+      byName.set(name, floatTensor(shape, buffer.subarray(offset, offset + elementCount(shape))));
     }
     return { dense, statistics, byName, passCount: 0 };
   }

@@ -21,7 +21,7 @@ export interface RuleInput {
 /** Returns the gradient of each input, in that input's shape. Gradients that nobody needs are pruned later. */
 export type Rule = (b: BackwardBuilder, input: RuleInput) => (string | undefined)[];
 
-/** The vocabulary of the gradient rules. Shapes are known for the values of the forward pass. */
+/** Helpers with which the gradient rules add nodes. Shapes are known for the values of the forward pass. */
 export class BackwardBuilder extends GraphBuilder {
   constructor(readonly trace: Trace) {
     super('fedbridge/backward/');

@@ -2,7 +2,7 @@ import { numberAttribute, textAttribute } from '../../format/nodes.js';
 import type { BackwardBuilder, Rule, RuleInput } from './backward-builder.js';
 
 /** A function of one input, given by its derivative. */
-function withSlope(slope: (b: BackwardBuilder, input: RuleInput) => string): Rule {
+function withDerivative(slope: (b: BackwardBuilder, input: RuleInput) => string): Rule {
   return (b, input) => [b.mul(input.dy, slope(b, input))];
 }
 
@@ -27,7 +27,7 @@ function gaussian(b: BackwardBuilder, x: string, rate: number, height: number): 
   return b.mul(b.op('Exp', [b.mul(x, x, -rate)]), height);
 }
 
-function geluSlope(b: BackwardBuilder, { node, x }: RuleInput): string {
+function geluDerivative(b: BackwardBuilder, { node, x }: RuleInput): string {
   if (textAttribute(node, 'approximate', 'none') === 'none') {
     const cumulative = b.mul(b.add(b.op('Erf', [b.mul(x, Math.SQRT1_2)]), 1), 0.5);
     return b.add(cumulative, b.mul(x, gaussian(b, x, 0.5, 1 / Math.sqrt(2 * Math.PI))));
@@ -53,34 +53,36 @@ export const ELEMENTWISE_RULES: Record<string, Rule> = {
   Dropout: (_, { dy }) => [dy],
   Neg: (b, { dy }) => [b.op('Neg', [dy])],
   Log: (b, { x, dy }) => [b.div(dy, x)],
-  Abs: withSlope((b, { x }) => b.op('Sign', [x])),
-  Exp: withSlope((_, { y }) => y),
-  Sqrt: withSlope((b, { y }) => b.div(0.5, y)),
-  Reciprocal: withSlope((b, { y }) => b.mul(y, y, -1)),
-  Sin: withSlope((b, { x }) => b.op('Cos', [x])),
-  Cos: withSlope((b, { x }) => b.op('Neg', [b.op('Sin', [x])])),
-  Erf: withSlope((b, { x }) => gaussian(b, x, 1, 2 / Math.sqrt(Math.PI))),
-  Tanh: withSlope((b, { y }) => b.sub(1, b.mul(y, y))),
-  Sigmoid: withSlope((b, { y }) => b.mul(y, b.sub(1, y))),
-  Relu: withSlope((b, { y }) => b.mask('Greater', y, 0)),
-  LeakyRelu: withSlope((b, { node, x }) => whereAbove(b, x, 1, numberAttribute(node, 'alpha', 0.01))),
-  Elu: withSlope((b, { node, x, y }) => whereAbove(b, x, 1, b.add(y, numberAttribute(node, 'alpha', 1)))),
-  Celu: withSlope((b, { node, x, y }) => whereAbove(b, x, 1, b.add(b.div(y, numberAttribute(node, 'alpha', 1)), 1))),
-  Selu: withSlope((b, { node, x, y }) => {
+  Abs: withDerivative((b, { x }) => b.op('Sign', [x])),
+  Exp: withDerivative((_, { y }) => y),
+  Sqrt: withDerivative((b, { y }) => b.div(0.5, y)),
+  Reciprocal: withDerivative((b, { y }) => b.mul(y, y, -1)),
+  Sin: withDerivative((b, { x }) => b.op('Cos', [x])),
+  Cos: withDerivative((b, { x }) => b.op('Neg', [b.op('Sin', [x])])),
+  Erf: withDerivative((b, { x }) => gaussian(b, x, 1, 2 / Math.sqrt(Math.PI))),
+  Tanh: withDerivative((b, { y }) => b.sub(1, b.mul(y, y))),
+  Sigmoid: withDerivative((b, { y }) => b.mul(y, b.sub(1, y))),
+  Relu: withDerivative((b, { y }) => b.mask('Greater', y, 0)),
+  LeakyRelu: withDerivative((b, { node, x }) => whereAbove(b, x, 1, numberAttribute(node, 'alpha', 0.01))),
+  Elu: withDerivative((b, { node, x, y }) => whereAbove(b, x, 1, b.add(y, numberAttribute(node, 'alpha', 1)))),
+  Celu: withDerivative((b, { node, x, y }) =>
+    whereAbove(b, x, 1, b.add(b.div(y, numberAttribute(node, 'alpha', 1)), 1)),
+  ),
+  Selu: withDerivative((b, { node, x, y }) => {
     const gamma = numberAttribute(node, 'gamma', 1.050701);
     return whereAbove(b, x, gamma, b.add(y, gamma * numberAttribute(node, 'alpha', 1.6732632)));
   }),
-  Softplus: withSlope((b, { x }) => b.op('Sigmoid', [x])),
-  Softsign: withSlope((b, { x }) => b.op('Pow', [b.add(b.op('Abs', [x]), 1), -2])),
-  HardSigmoid: withSlope((b, { node, y }) => b.mul(between(b, y, 0, 1), numberAttribute(node, 'alpha', 0.2))),
-  HardSwish: withSlope((b, { x }) =>
+  Softplus: withDerivative((b, { x }) => b.op('Sigmoid', [x])),
+  Softsign: withDerivative((b, { x }) => b.op('Pow', [b.add(b.op('Abs', [x]), 1), -2])),
+  HardSigmoid: withDerivative((b, { node, y }) => b.mul(between(b, y, 0, 1), numberAttribute(node, 'alpha', 0.2))),
+  HardSwish: withDerivative((b, { x }) =>
     b.add(b.mul(between(b, x, -3, 3), b.add(b.div(x, 3), 0.5)), b.mask('GreaterOrEqual', x, 3)),
   ),
-  Mish: withSlope((b, { x }) => {
+  Mish: withDerivative((b, { x }) => {
     const tanh = b.op('Tanh', [b.op('Softplus', [x])]);
     return b.add(tanh, b.mul(x, b.op('Sigmoid', [x]), b.sub(1, b.mul(tanh, tanh))));
   }),
-  Gelu: withSlope(geluSlope),
+  Gelu: withDerivative(geluDerivative),
 
   Add: broadcasting((_, { dy }) => [dy, dy]),
   Sub: broadcasting((b, { dy }) => [dy, b.op('Neg', [dy])]),

@@ -10,7 +10,13 @@ function axisOf(node: Node, shape: Shape, fallback = 0): number {
 }
 
 /** The gradient of keeping fixed `positions` along one axis of `shape`. */
-function putBack(b: BackwardBuilder, gradient: string, shape: Shape, axis: number, positions: number[]): string {
+function scatterPositions(
+  b: BackwardBuilder,
+  gradient: string,
+  shape: Shape,
+  axis: number,
+  positions: number[],
+): string {
   const { length } = positions;
   if (length === 0) return b.zeros(shape);
   if (positions.every((position, at) => position === positions[0] + at)) {
@@ -21,11 +27,11 @@ function putBack(b: BackwardBuilder, gradient: string, shape: Shape, axis: numbe
 }
 
 /** The same for several axes, each given with its positions. */
-function putAllBack(b: BackwardBuilder, dy: string, x: string, y: string, kept: [number, number[]][]): string {
+function scatterAxes(b: BackwardBuilder, dy: string, x: string, y: string, kept: [number, number[]][]): string {
   let [gradient, shape] = [dy, b.shape(y)];
   for (const [axis, positions] of kept) {
     shape = shape.with(axis, b.shape(x)[axis]);
-    gradient = putBack(b, gradient, shape, axis, positions);
+    gradient = scatterPositions(b, gradient, shape, axis, positions);
   }
   return gradient;
 }
@@ -41,7 +47,7 @@ const slice: Rule = (b, { node, x, y, dy }) => {
     const axis = fromStart(given, shape.length);
     return [axis, slicePositions(shape[axis], starts[at], ends[at], steps?.[at] ?? 1)];
   });
-  return [putAllBack(b, dy, x, y, kept)];
+  return [scatterAxes(b, dy, x, y, kept)];
 };
 
 /** Where each padding mode reads position `at` of an axis. */
@@ -67,7 +73,7 @@ const pad: Rule = (b, { node, x, y, dy }) => {
     const size = shape[axis] - dropped - Math.max(0, -after);
     return [axis, range(b.shape(y)[axis]).map((to) => dropped + PAD_SOURCES[mode](to - before - dropped, size))];
   });
-  return [putAllBack(b, dy, x, y, kept)];
+  return [scatterAxes(b, dy, x, y, kept)];
 };
 
 const gather: Rule = (b, { node, x, dy }) => {
@@ -77,7 +83,7 @@ const gather: Rule = (b, { node, x, dy }) => {
   const count = elementCount(b.shape(indices));
   if (count !== 1 || !b.trace.isFixed(indices)) return [b.scatterAlong(dy, shape, axis, indices, count)];
   const position = fromStart(b.trace.numbersOf(indices)[0], shape[axis]);
-  return [putBack(b, b.reshape(dy, shape.with(axis, 1)), shape, axis, [position])];
+  return [scatterPositions(b, b.reshape(dy, shape.with(axis, 1)), shape, axis, [position])];
 };
 
 /** Each index tuple of a GatherND, as one position in the first axes of `shape` laid end to end. */
@@ -122,29 +128,15 @@ export const MOVEMENT_RULES: Record<string, Rule> = {
   Transpose: (b, { node, x, dy }) => {
     const axes = range(b.shape(x).length);
     const perm = listAttribute(node, 'perm') ?? axes.toReversed();
-    return [
-      b.transpose(
-        dy,
-        axes.map((axis) => perm.indexOf(axis)),
-      ),
-    ];
+    const inverse = axes.map((axis) => perm.indexOf(axis));
+    return [b.transpose(dy, inverse)];
   },
   Expand: (b, { x, y, dy }) => [b.unbroadcast(dy, b.shape(y), b.shape(x))],
   Tile: (b, { x, y, dy }) => {
     const shape = b.shape(x);
-    const tiles = b.reshape(
-      dy,
-      shape.flatMap((size, axis) => [b.shape(y)[axis] / size, size]),
-    );
-    return [
-      b.reshape(
-        b.sum(
-          tiles,
-          range(shape.length).map((axis) => 2 * axis),
-        ),
-        shape,
-      ),
-    ];
+    const tiledShape = shape.flatMap((size, axis) => [b.shape(y)[axis] / size, size]);
+    const repeatAxes = shape.map((_, axis) => 2 * axis);
+    return [b.reshape(b.sum(b.reshape(dy, tiledShape), repeatAxes), shape)];
   },
   Concat: (b, { node, y, dy }) => {
     const axis = axisOf(node, b.shape(y));

@@ -34,7 +34,7 @@ function windowsOf(b: BackwardBuilder, node: Node, kernel: Shape): Windows {
 }
 
 /** Hands each output's gradient back to the inputs in its window. */
-function spreadBack(b: BackwardBuilder, dy: string, weights: string, group: number, windows: Windows): string {
+function convolveBackward(b: BackwardBuilder, dy: string, weights: string, group: number, windows: Windows): string {
   const { strides, dilations, before, after } = windows;
   const covered = b.op('ConvTranspose', [dy, weights], { strides, dilations, group });
   const pads = [0, 0, ...before, 0, 0, ...after].map((size) => -size);
@@ -59,7 +59,7 @@ const conv: Rule = (b, { node, x, y, dy }) => {
   const windows = windowsOf(b, node, b.shape(weights).slice(2));
   const group = numberAttribute(node, 'group', 1);
   return [
-    spreadBack(b, dy, weights, group, windows),
+    convolveBackward(b, dy, weights, group, windows),
     weightGradient(b, x, dy, group, windows),
     b.op('ReduceSum', [dy, range(b.shape(y).length).toSpliced(1, 1)], { keepdims: 0 }),
   ];
@@ -94,13 +94,10 @@ const averagePool: Rule = (b, { node, x, y, dy }) => {
   const windows = windowsOf(b, node, listAttribute(node, 'kernel_shape') ?? []);
   const { kernel, outputSize } = windows;
   const [batch, channels] = b.shape(y);
-  const shares = b.reshape(b.div(dy, b.constant(outputSize, divisorsOf(node, windows))), [
-    batch * channels,
-    1,
-    ...outputSize,
-  ]);
+  const divided = b.div(dy, b.constant(outputSize, divisorsOf(node, windows)));
+  const shares = b.reshape(divided, [batch * channels, 1, ...outputSize]);
   const ones = b.constant([1, 1, ...kernel], new Float32Array(elementCount(kernel)).fill(1));
-  return [b.reshape(spreadBack(b, shares, ones, 1, windows), b.shape(x))];
+  return [b.reshape(convolveBackward(b, shares, ones, 1, windows), b.shape(x))];
 };
 
 export const WINDOW_RULES: Record<string, Rule> = { Conv: conv, MaxPool: maxPool, AveragePool: averagePool };

@@ -21,7 +21,7 @@ function isTransposeOf(copy: OnnxTensor, original: OnnxTensor): boolean {
 }
 
 /** Nothing for an empty list; otherwise the sentence about its first few names. */
-function about(names: string[], sentence: (list: string) => string): string[] {
+function warnOf(names: string[], sentence: (list: string) => string): string[] {
   const list = names.slice(0, 4).join(', ') + (names.length > 4 ? ` and ${names.length - 4} more` : '');
   return names.length > 0 ? [sentence(list)] : [];
 }
@@ -45,39 +45,39 @@ export function exportWarnings(model: Model, trained: OnnxTensor[], folded: stri
       /^(onnx::MatMul|val)_\d+$/.test(copy.name ?? '') && trained.some((original) => isTransposeOf(copy, original)),
   );
   return [
-    ...about(
+    ...warnOf(
       merged.map(quoted),
       (list) =>
         `several layers share ${list}: the exporter merges equal weights, and they would stay tied. ${TORCHSCRIPT_ADVICE}`,
     ),
-    ...about(
+    ...warnOf(
       namesOf(untied).map(quoted),
       (list) =>
         `the exporter copied a tied weight into ${list}, and the two would be trained apart. ${isDynamo ? DYNAMO_ADVICE : TORCHSCRIPT_ADVICE}`,
     ),
-    ...about(
+    ...warnOf(
       namesOf(shared).map(quoted),
       (list) =>
         `several layers share ${list}: the exporter merges fresh weights that are equal, and they would stay tied. ${DYNAMO_ADVICE}, unless you tied them yourself`,
     ),
-    ...about(
+    ...warnOf(
       biasless.map(describeNode),
       (list) => `there is no bias in ${list}: the exporter deletes biases that are zero. ${DYNAMO_ADVICE}`,
     ),
-    ...about(
+    ...warnOf(
       absorbing.map(describeNode),
       (list) =>
         `a BatchNorm was folded into ${list}, and will not be trained as one. ${DYNAMO_ADVICE}, after model.train() to keep Dropout too`,
     ),
-    ...about(
+    ...warnOf(
       fusedConvs.map(quoted),
       (list) => `a BatchNorm seems to have been folded into ${list}. ${TORCHSCRIPT_ADVICE}`,
     ),
-    ...about(
+    ...warnOf(
       folded.map(quoted),
       (list) => `the exporter computed ${list}, perhaps from parameters; such values are not trained. ${DYNAMO_ADVICE}`,
     ),
-    ...about(
+    ...warnOf(
       graph.nodes.filter(isRandom).map(describeNode),
       (list) =>
         `the random numbers of ${list} do not follow from the seed, and are drawn in validation too. Use nn.Dropout instead`,

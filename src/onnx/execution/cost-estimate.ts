@@ -1,5 +1,5 @@
 import { elementCount } from '../../core/tensor.js';
-import type { Blueprint } from '../analysis/analyzed-graph.js';
+import type { AnalyzedGraph } from '../analysis/analyzed-graph.js';
 import type { Node } from '../format/messages.js';
 import { numberAttribute, operatorOf, subgraphsOf, textAttribute } from '../format/nodes.js';
 import { einsumTerms } from '../autodiff/rules/products.js';
@@ -22,13 +22,9 @@ function multiplications(node: Node, shapes: Shape[], outputCount: number): numb
     case 'Conv':
       return outputCount * elementCount(second.slice(1));
     case 'Einsum': {
-      const { operands } = einsumTerms(
-        textAttribute(node, 'equation', ''),
-        shapes.map((shape) => shape.length),
-      );
-      const sizes = new Map(
-        operands.flatMap((letters, slot) => letters.map((letter, axis) => [letter, shapes[slot][axis]])),
-      );
+      const ranks = shapes.map((shape) => shape.length);
+      const letters = einsumTerms(textAttribute(node, 'equation', ''), ranks).operands.flat();
+      const sizes = new Map(shapes.flat().map((size, at) => [letters[at], size]));
       return elementCount([...sizes.values()]);
     }
     default:
@@ -37,14 +33,12 @@ function multiplications(node: Node, shapes: Shape[], outputCount: number): numb
 }
 
 /** How long it takes to go through the weights once, however small the batch. Tables are only ever read in part. */
-export function weightsMs({ weights }: Blueprint): number {
-  return [...weights.values()].reduce(
-    (ms, { kind, shape }) => ms + (kind === 'table' ? 0 : elementCount(shape) / VALUES_PER_MS),
-    0,
-  );
+export function weightsMs({ weights }: AnalyzedGraph): number {
+  const whole = [...weights.values()].filter(({ kind }) => kind !== 'table');
+  return whole.reduce((ms, { shape }) => ms + elementCount(shape) / VALUES_PER_MS, 0);
 }
 
-/** How long the nodes take, judged from their shapes alone, so that what is decided by it never depends on timing. */
+/** How long the nodes take, estimated from shapes alone, so that a step is always cut into the same stages. */
 export function estimateMs(nodes: readonly Node[], trace: Trace): number {
   const shapeOf = (name: string): Shape => trace.values.get(name)?.shape ?? [];
   return nodes.reduce((totalMs, node) => {

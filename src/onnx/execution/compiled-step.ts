@@ -1,18 +1,18 @@
-import type { Blueprint } from '../analysis/analyzed-graph.js';
-import { differentiate, type Derivative } from '../autodiff/differentiate.js';
+import type { AnalyzedGraph } from '../analysis/analyzed-graph.js';
+import { differentiate, type BackwardGraph } from '../autodiff/differentiate.js';
 import { GraphBuilder } from '../format/graph-builder.js';
 import { namesOf, nodesNeededFor, valuesReachedFrom } from '../format/nodes.js';
-import { cutIntoStages, type Dialect, type ProgramContext } from './programs.js';
+import { cutIntoStages, type ModelHeader, type ProgramContext } from './programs.js';
 import { BACKWARD_OPSET, BackwardBuilder } from '../autodiff/rules/backward-builder.js';
 import type { Program } from '../runtime/sessions.js';
 import type { Trace } from '../format/trace.js';
 import { inTrainingMode, type DropoutMask, type StatisticUpdate } from '../analysis/training-mode.js';
-import { estimateMs, weightsMs } from './work.js';
+import { estimateMs, weightsMs } from './cost-estimate.js';
 
-/** Below this much work, an early run and the tensors that it hands on cost more than overlapping with the peer gains. */
-const WORTH_A_RUN_MS = 0.25;
+/** An early stage overlaps with the wait for the peer. With less work than this, its extra run costs more than it saves. */
+const MIN_EARLY_STAGE_MS = 0.25;
 
-const BACKWARD_DIALECT: Dialect = { irVersion: 10, opsets: [{ version: BACKWARD_OPSET }] };
+const BACKWARD_HEADER: ModelHeader = { irVersion: 10, opsets: [{ version: BACKWARD_OPSET }] };
 
 export interface Stage {
   program: Program | undefined;
@@ -20,7 +20,7 @@ export interface Stage {
 }
 
 /** One training step, for inputs of certain shapes. */
-export interface Plan extends Derivative {
+export interface CompiledStep extends BackwardGraph {
   /** The part of the forward pass that needs nothing from the peer. */
   early: Stage;
   forward: Stage;
@@ -28,14 +28,14 @@ export interface Plan extends Derivative {
   backward: Stage;
   /** The remaining gradients. */
   late: Stage;
-  /** What the stages put out that the model's caller never sees. */
+  /** The stages' outputs that the caller never sees, which can be freed after the step. */
   scratch: string[];
   masks: DropoutMask[];
   statistics: StatisticUpdate[];
 }
 
-export function contextOf(blueprint: Blueprint): ProgramContext {
-  const { inputs, stored, weights } = blueprint;
+export function contextOf(analyzed: AnalyzedGraph): ProgramContext {
+  const { inputs, stored, weights } = analyzed;
   return {
     constants: new Map([...stored].filter(([name]) => !weights.has(name))),
     weightShapes: new Map([...weights].map(([name, { shape }]) => [name, shape])),
@@ -43,48 +43,48 @@ export function contextOf(blueprint: Blueprint): ProgramContext {
   };
 }
 
-export function dialectOf({ model }: Blueprint): Dialect {
+export function headerOf({ model }: AnalyzedGraph): ModelHeader {
   return { irVersion: Math.max(model.irVersion ?? 0, 7), opsets: model.opsets, functions: model.functions };
 }
 
-export function makePlan(blueprint: Blueprint, trace: Trace): Plan {
-  const { gradientInputs, weights, withGradient } = blueprint;
-  const outputs = namesOf(blueprint.outputs);
+export function compileStep(analyzed: AnalyzedGraph, trace: Trace): CompiledStep {
+  const { gradientInputs, weights, withGradient } = analyzed;
+  const outputs = namesOf(analyzed.outputs);
   const namesOfKind = (wanted: string): string[] =>
     namesOf([...weights.values()].filter(({ kind }) => kind === wanted));
   const [parameters, tables] = [namesOfKind('dense'), new Set(namesOfKind('table'))];
 
   const forward = new GraphBuilder('fedbridge/forward/');
-  const { nodes, masks, statistics } = inTrainingMode(forward, blueprint.nodes, blueprint.trainingNodes, trace);
+  const { nodes, masks, statistics } = inTrainingMode(forward, analyzed.nodes, analyzed.trainingNodes, trace);
   const backward = new BackwardBuilder(trace);
   const sources = [...gradientInputs, ...parameters];
-  const derivative = differentiate(backward, { nodes, outputs, sources, tables, withGradient });
-  const gradientsOf = (names: string[]): string[] => names.flatMap((name) => derivative.gradients.get(name) ?? []);
+  const backwardGraph = differentiate(backward, { nodes, outputs, sources, tables, withGradient });
+  const gradientsOf = (names: string[]): string[] => names.flatMap((name) => backwardGraph.gradients.get(name) ?? []);
 
   const forwardMs = estimateMs(nodes, trace);
   const forwardTargets = [
     ...outputs,
     ...statistics.map(({ batch }) => batch),
-    ...derivative.lookups.map(({ indices }) => indices),
+    ...backwardGraph.lookups.map(({ indices }) => indices),
   ];
   const waiting = valuesReachedFrom(nodes, gradientInputs);
   const readByWaiting = nodes.filter((node) => waiting.has(node.outputs[0])).flatMap((node) => node.inputs);
   const earlyTargets = readByWaiting.filter((name) => name && !waiting.has(name));
   const earlyMs = estimateMs(nodesNeededFor(nodes, earlyTargets), trace);
-  const hasEarlyStage = earlyMs >= WORTH_A_RUN_MS;
-  const weightTargets = [...gradientsOf(parameters), ...derivative.lookups.map(({ gradient }) => gradient)];
+  const hasEarlyStage = earlyMs >= MIN_EARLY_STAGE_MS;
+  const weightTargets = [...gradientsOf(parameters), ...backwardGraph.lookups.map(({ gradient }) => gradient)];
   const hasLateStage = gradientInputs.length > 0;
-  const backwardMs = 2 * (forwardMs + weightsMs(blueprint));
+  const backwardMs = 2 * (forwardMs + weightsMs(analyzed));
 
-  const context = contextOf(blueprint);
+  const context = contextOf(analyzed);
   const added = [...forward.constants, ...backward.constants].map((tensor) => [tensor.name ?? '', tensor] as const);
   const programs = cutIntoStages(
     [...nodes, ...backward.nodes],
     [
-      { targets: hasEarlyStage ? earlyTargets : [], dialect: dialectOf(blueprint) },
-      { targets: forwardTargets, dialect: dialectOf(blueprint) },
-      { targets: [...gradientsOf(gradientInputs), ...(hasLateStage ? [] : weightTargets)], dialect: BACKWARD_DIALECT },
-      { targets: hasLateStage ? weightTargets : [], dialect: BACKWARD_DIALECT },
+      { targets: hasEarlyStage ? earlyTargets : [], header: headerOf(analyzed) },
+      { targets: forwardTargets, header: headerOf(analyzed) },
+      { targets: [...gradientsOf(gradientInputs), ...(hasLateStage ? [] : weightTargets)], header: BACKWARD_HEADER },
+      { targets: hasLateStage ? weightTargets : [], header: BACKWARD_HEADER },
     ],
     {
       ...context,
@@ -93,7 +93,7 @@ export function makePlan(blueprint: Blueprint, trace: Trace): Plan {
     },
   );
   return {
-    ...derivative,
+    ...backwardGraph,
     early: { program: programs[0], estimatedMs: earlyMs },
     forward: { program: programs[1], estimatedMs: forwardMs },
     backward: { program: programs[2], estimatedMs: backwardMs },

@@ -1,5 +1,5 @@
 /** A small map that keeps only its most recently used entries. */
-export class Recent<Value> {
+export class LruCache<Value> {
   private readonly entries = new Map<string, { value: Value; lastUse: number }>();
   private uses = 0;
 
