@@ -2,30 +2,9 @@ import js from '@eslint/js';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-/** What each layer of `src/` may import besides `core/`. */
-const LAYERS = {
-  core: [],
-  channel: [],
-  bridge: ['channel'],
-  transport: ['channel'],
-  model: [],
-  data: [],
-  privacy: ['bridge'],
-  cluster: ['bridge', 'connect'],
-  job: ['channel', 'bridge', 'transport', 'connect', 'model', 'data', 'privacy', 'cluster'],
-  ops: ['job/events', 'job/summary'],
-  cli: ['job', 'ops'],
-};
+// The layers of src/ are held by scripts/check-imports.js, which `npm run lint` also runs.
 
-function importsPointOneWay([layer, allowed]) {
-  const others = [...Object.keys(LAYERS), 'connect', 'index'].filter((name) => name !== layer && name !== 'core');
-  const exceptions = allowed.map((name) => `(?!${name}[/.])`).join('');
-  const pattern = {
-    regex: `^(\\.\\./)+${exceptions}(${others.join('|')})[/.]`,
-    message: `${layer}/ may import only ${['core', ...allowed].join(', ')}.`,
-  };
-  return { files: [`src/${layer}/**`], rules: { 'no-restricted-imports': ['error', { patterns: [pattern] }] } };
-}
+const FLAG_IN_TEXT = '/(^|[^-\\w])--[a-z]/';
 
 export default tseslint.config(
   { ignores: ['.ci/tools', 'dist', 'fedbridge-out', 'src/**/gen', 'test/fixtures'] },
@@ -43,5 +22,16 @@ export default tseslint.config(
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
   },
-  ...Object.entries(LAYERS).map(importsPointOneWay),
+  {
+    files: ['src/{core,options,link,protocol,crypto,data,metrics,onnx,matching,cluster,run}/**'],
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: `Literal[value=${FLAG_IN_TEXT}], TemplateElement[value.raw=${FLAG_IN_TEXT}]`,
+          message: "The lower layers do not know the flags. Name the option by its key, as in flagOf('idColumn').",
+        },
+      ],
+    },
+  },
 );
