@@ -1,4 +1,4 @@
-import { generateKeyPairSync } from 'node:crypto';
+import { KeyObject, subtle } from 'node:crypto';
 import { mkdir, open, rm } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
@@ -22,13 +22,16 @@ export interface GeneratedKeyPair {
 /** Writes `NAME.key` and a self-signed `NAME.crt`, or neither. */
 export async function generateKeyPair(name: string, outDir: string): Promise<GeneratedKeyPair> {
   checkName(name);
-  // Loaded here so that no other command pays for the ASN.1 library.
+  // Loaded here so that importing fedbridge neither pays for the X.509 library nor installs its polyfill.
   const { selfSignedCertificate } = await import('../crypto/certificate.js');
-  const keys = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const keys = await subtle.generateKey({ name: 'ECDSA', namedCurve: 'P-256' }, true, ['sign']);
   const nowMs = Math.floor(Date.now() / 1000) * 1000; // Certificates count whole seconds.
   const expires = new Date(nowMs + VALID_DAYS * DAY_MS);
   // Valid from yesterday, in case the peer's clock is behind.
-  const certificate = selfSignedCertificate(name, keys, { notBefore: new Date(nowMs - DAY_MS), notAfter: expires });
+  const certificate = await selfSignedCertificate(name, keys, {
+    notBefore: new Date(nowMs - DAY_MS),
+    notAfter: expires,
+  });
 
   await mkdir(outDir, { recursive: true, mode: 0o700 }).catch((cause: unknown) => {
     const message = `Cannot create ${outDir}: ${messageOf(cause)}. Give another --out.`;
@@ -36,7 +39,7 @@ export async function generateKeyPair(name: string, outDir: string): Promise<Gen
   });
   const keyPath = join(outDir, `${name}.key`);
   const certPath = join(outDir, `${name}.crt`);
-  await writeNew(keyPath, keys.privateKey.export({ type: 'pkcs8', format: 'pem' }), 0o600);
+  await writeNew(keyPath, KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' }), 0o600);
   await writeNew(certPath, certificate.toString(), 0o644).catch(async (error: unknown) => {
     await rm(keyPath);
     throw error;

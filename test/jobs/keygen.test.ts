@@ -1,4 +1,4 @@
-import { createPrivateKey, generateKeyPairSync, X509Certificate } from 'node:crypto';
+import { createPrivateKey, subtle, X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -6,6 +6,7 @@ import tls from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
 import { selfSignedCertificate } from '../../src/crypto/certificate.js';
 import { generateKeyPair } from '../../src/jobs/keygen.js';
+import { newKeys, pemOf } from '../link/transport/certificates.js';
 import { scratch } from '../support/scratch.js';
 
 async function identity(name) {
@@ -56,11 +57,13 @@ test('two parties that pin each other connect, whichever dials', async () => {
 
 test('a pinned certificate vouches for no other key, even one that it signed', async () => {
   const [server, pinned] = [await identity('127.0.0.1'), await identity('peer.test')];
-  const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const { publicKey, privateKey } = await newKeys();
+  const pinnedDer = createPrivateKey(pinned.key).export({ type: 'pkcs8', format: 'der' });
+  const pinnedKey = await subtle.importKey('pkcs8', pinnedDer, privateKey.algorithm, false, ['sign']);
   const validity = { notBefore: new Date(2020, 0), notAfter: new Date(2099, 0) };
-  const signed = selfSignedCertificate('peer.test', { publicKey, privateKey: createPrivateKey(pinned.key) }, validity);
+  const signed = await selfSignedCertificate('peer.test', { publicKey, privateKey: pinnedKey }, validity);
   expect(signed.checkIssued(new X509Certificate(pinned.cert))).toBe(false);
-  const delegate = { key: privateKey.export({ type: 'pkcs8', format: 'pem' }), cert: signed.toString() };
+  const delegate = { key: pemOf(privateKey), cert: signed.toString() };
   for (const client of [delegate, await identity('peer.test')]) {
     expect(await handshake({ ...server, ca: pinned.cert }, { ...client, ca: server.cert })).toEqual([false, true]);
   }

@@ -1,29 +1,30 @@
-import { X509Certificate, generateKeyPairSync, sign } from 'node:crypto';
-import { AsnConvert, OctetString } from '@peculiar/asn1-schema';
-import * as asn1 from '@peculiar/asn1-x509';
+import { KeyObject, subtle } from 'node:crypto';
 import { selfSignedCertificate } from '../../../src/crypto/certificate.js';
+// This comes second, since the line above loads the polyfill that it needs.
+import * as x509 from '@peculiar/x509';
 
 const DAY_MS = 86_400_000;
 
+export const newKeys = () => subtle.generateKey({ name: 'ECDSA', namedCurve: 'P-256' }, true, ['sign']);
+export const pemOf = (privateKey) => KeyObject.from(privateKey).export({ type: 'pkcs8', format: 'pem' });
+
 /** A certificate as keygen makes it, unless it `isAuthority`, has an `issuer` or has `expired`. */
-export function identity(name, { issuer, isAuthority = false, expired = false } = {}) {
-  const keys = generateKeyPairSync('ec', { namedCurve: 'P-256' });
-  const notAfter = new Date(Date.now() + (expired ? -DAY_MS : DAY_MS));
-  const model = selfSignedCertificate(name, keys, { notBefore: new Date(Date.now() - 2 * DAY_MS), notAfter });
-  const certificate = AsnConvert.parse(model.raw, asn1.Certificate);
-  const { tbsCertificate: body } = certificate;
-  if (issuer) body.issuer = issuer.subject;
-  if (isAuthority) {
-    const extnValue = new OctetString(AsnConvert.serialize(new asn1.BasicConstraints({ cA: true })));
-    body.extensions = new asn1.Extensions([
-      new asn1.Extension({ extnID: asn1.id_ce_basicConstraints, critical: true, extnValue }),
-    ]);
-  }
-  const key = keys.privateKey.export({ type: 'pkcs8', format: 'pem' });
-  const signature = sign('sha256', Buffer.from(AsnConvert.serialize(body)), issuer?.key ?? key);
-  certificate.signatureValue = new Uint8Array(signature).buffer;
-  const cert = new X509Certificate(Buffer.from(AsnConvert.serialize(certificate))).toString();
-  return { cert, key, subject: body.subject };
+export async function identity(name, { issuer, isAuthority = false, expired = false } = {}) {
+  const keys = await newKeys();
+  const validity = {
+    notBefore: new Date(Date.now() - 2 * DAY_MS),
+    notAfter: new Date(Date.now() + (expired ? -DAY_MS : DAY_MS)),
+  };
+  const { subjectName, extensions } = new x509.X509Certificate((await selfSignedCertificate(name, keys, validity)).raw);
+  const certificate = await x509.X509CertificateGenerator.create({
+    ...validity,
+    subject: subjectName,
+    issuer: issuer?.subjectName ?? subjectName,
+    publicKey: keys.publicKey,
+    signingKey: issuer?.signingKey ?? keys.privateKey,
+    extensions: isAuthority ? [new x509.BasicConstraintsExtension(true, undefined, true)] : extensions,
+  });
+  return { cert: certificate.toString('pem'), key: pemOf(keys.privateKey), subjectName, signingKey: keys.privateKey };
 }
 
 /** The `tls` option of a party that trusts the given certificate. */

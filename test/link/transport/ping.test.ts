@@ -72,7 +72,7 @@ test.each([
 });
 
 test('two pings measure each other, over TLS, though one starts late', async () => {
-  const [one, other] = [identity('one.test'), identity('other.test')];
+  const [one, other] = [await identity('one.test'), await identity('other.test')];
   const options = await pairOptions({ leader: { tls: trusting(one, other) }, follower: { tls: trusting(other, one) } });
   const results = await Promise.all([pingWith(options.leader), sleep(300).then(() => pingWith(options.follower))]);
   expect(results).toEqual(Array(2).fill({ ...MEASURED, encrypted: true }));

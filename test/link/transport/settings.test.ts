@@ -3,7 +3,7 @@ import { ANY_HOST } from '../../../src/core/net/listen.js';
 import { linkSettings } from '../../../src/link/transport/net/settings.js';
 import { identity, trusting } from './certificates.js';
 
-const tls = trusting(identity('one.test'), identity('other.test'));
+const tls = trusting(await identity('one.test'), await identity('other.test'));
 const REMOTE = 'peer.test:1';
 
 test.each([

@@ -9,13 +9,15 @@ import { scratch } from '../../support/scratch.js';
 import { identity, trusting } from './certificates.js';
 import { MiB, openConnection, spawnParty, waitingLeader } from './support.js';
 
-const [leader, follower, stranger] = ['leader.test', 'follower.test', 'stranger.test'].map((name) => identity(name));
-const authority = identity('ca.test', { isAuthority: true });
+const [leader, follower, stranger] = await Promise.all(
+  ['leader.test', 'follower.test', 'stranger.test'].map((name) => identity(name)),
+);
+const authority = await identity('ca.test', { isAuthority: true });
 const issued = (name, options) => identity(name, { issuer: authority, ...options });
 const PINNED = { leader: { tls: trusting(leader, follower) }, follower: { tls: trusting(follower, leader) } };
 const WITH_CA = {
-  leader: { tls: trusting(issued('leader.test'), authority, 'follower.test') },
-  follower: { tls: trusting(issued('follower.test'), authority, 'leader.test') },
+  leader: { tls: trusting(await issued('leader.test'), authority, 'follower.test') },
+  follower: { tls: trusting(await issued('follower.test'), authority, 'leader.test') },
 };
 
 describe.each([
@@ -48,8 +50,8 @@ test("keygen's files are the whole set-up, and a process ends by itself", async 
 });
 
 test('with a CA, the name defaults to the host that is dialled', async () => {
-  const party = () => ({ tls: trusting(issued('127.0.0.1'), authority) });
-  await exchange(await connectPair({ leader: party(), follower: party() }));
+  const party = async () => ({ tls: trusting(await issued('127.0.0.1'), authority) });
+  await exchange(await connectPair({ leader: await party(), follower: await party() }));
 });
 
 test('bytes count as progress under TLS too', async () => {
@@ -63,7 +65,12 @@ test.each([
   ['an untrusted caller', PINNED, trusting(stranger, leader), /refused our certificate, which is not trusted/],
   ['an untrusted listener', PINNED, trusting(follower, stranger), /its certificate is not trusted by --tls-ca/],
   ['a pinned listener of another name', PINNED, trusting(follower, leader, 'x.test'), /leader.test", not "x.test"/],
-  ['a wrongly named caller', WITH_CA, trusting(issued('x.test'), authority, 'leader.test'), /our.*not "follower.test"/],
+  [
+    'a wrongly named caller',
+    WITH_CA,
+    trusting(await issued('x.test'), authority, 'leader.test'),
+    /our.*not "follower.test"/,
+  ],
   ['a wrongly named listener', WITH_CA, { ...WITH_CA.follower.tls, serverName: undefined }, /its.*not "127.0.0.1"/],
   ['a caller without TLS', PINNED, undefined, /it uses TLS, and this party has no certificate/],
   ['a listener without TLS', { leader: {}, follower: {} }, PINNED.follower.tls, /it does not use TLS/],
@@ -79,7 +86,7 @@ test.each([
 });
 
 test.each([
-  ['expired', issued('follower.test', { expired: true }), /refused our certificate, which expired on/],
+  ['expired', await issued('follower.test', { expired: true }), /refused our certificate, which expired on/],
   ['missing', {}, /refused our certificate, which is missing/],
 ])("a caller's certificate that is %s is named, and reaches no service", async (_what, { cert, key }, cause) => {
   const { address } = await waitingLeader(WITH_CA.leader);
@@ -93,7 +100,7 @@ test.each([
 });
 
 test("a listener's certificate that has expired is named", async () => {
-  const expired = identity('leader.test', { expired: true });
+  const expired = await identity('leader.test', { expired: true });
   const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() - 1.5 * 86_400_000);
   const { address } = await waitingLeader({ tls: trusting(expired, follower) }).finally(() => clock.mockRestore());
   const dialling = connectParty({ role: 'follower', listen: false, peer: address, tls: trusting(follower, expired) });
@@ -116,7 +123,7 @@ test.each([
   [{ ...PINNED.leader.tls, cert: 'absent.crt' }, /Cannot read .* --tls-cert.*absent.crt/],
   [{ ...PINNED.leader.tls, ca: leader.key }, /--tls-ca holds no certificate/],
   [{ ...PINNED.leader.tls, key: follower.key }, /--tls-key is not the .*key of the certificate/],
-  [trusting(identity('old.test', { expired: true }), follower), /--tls-cert expired on/],
+  [trusting(await identity('old.test', { expired: true }), follower), /--tls-cert expired on/],
   [trusting(leader, authority), /give the peer's name with --tls-server-name/],
 ])("a fault in a party's own files shows before any wait: %#", (tls, cause) => {
   expect(() => linkSettings({ role: 'leader', tls })).toThrow(cause);
