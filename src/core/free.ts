@@ -14,8 +14,8 @@ function closedPort(): MessagePort {
 }
 
 /**
- * Frees tensors that nothing will read again, which leaves their arrays empty. The next step then gets the same memory,
- * still in the cache; what waits for the collector comes back cold, and costs ten times as much to fill.
+ * Frees tensors that nothing will read again, which leaves their arrays empty. The next step then reuses the same
+ * memory while it is still in the CPU's cache. Memory left to the garbage collector costs ten times as much to fill.
  */
 export function freeTensors(tensors: Iterable<Tensor | undefined>): void {
   const buffers: ArrayBuffer[] = [];

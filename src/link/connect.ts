@@ -1,4 +1,6 @@
-// Puts the bridge, the channel and the transport together.
+// The link between the two parties, as programs use it: `Bridge` and `Channel`. Below them, bridge/ pairs tensors by
+// iteration and name, channel/ delivers messages once and in order without doing any I/O, and transport/ carries them
+// over gRPC, in our own protocol or in Fedlearner's.
 import type { AcceptBlock } from './bridge/blocks.js';
 import { Iterations } from './bridge/iterations.js';
 import { Messages } from './bridge/messages.js';

@@ -1,4 +1,4 @@
-// The two ends of one supervised process.
+// Starts one supervised process, and lets that process notice when its supervisor dies.
 import { type ChildProcess, spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { createInterface } from 'node:readline';

@@ -1,3 +1,4 @@
+// Runs child processes, restarts those that crash or lose their peer, and passes signals on to them.
 import type { ChildProcess } from 'node:child_process';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -15,7 +16,7 @@ const FINAL_CODES = [0, EXIT_FAILED, EXIT_BAD_INPUT, ...STOP_SIGNALS.map(exitCod
 
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 30_000;
-/** For the others to hear of one child's failure and say their piece; and then again between SIGTERM and SIGKILL. */
+/** How long the other children get to report one child's failure and exit; also the time from SIGTERM to SIGKILL. */
 const FAILURE_GRACE_MS = 3000;
 /** For the children to finish a step and write a checkpoint after a signal. */
 const SIGNAL_GRACE_MS = 120_000;
@@ -52,7 +53,7 @@ export function supervise(children: ChildSpec[], options: SupervisorOptions): Pr
 
 class Supervisor {
   private readonly running = new Set<ChildProcess>();
-  /** Raised by a signal or a failure for good. Nothing restarts afterwards. */
+  /** Aborted by a signal or a permanent failure. Nothing restarts afterwards. */
   private readonly ending = new AbortController();
   private readonly timers: NodeJS.Timeout[] = [];
   private exitCode = 0;

@@ -8,7 +8,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { FedbridgeError, messageOf, systemCodeOf } from '../errors.js';
 import { flagOf } from '../text.js';
 
-/** The least of the systems' limits on a socket's path. Node cuts a longer one short without a word. */
+/** The shortest limit that any system sets on a socket's path. Node silently truncates a longer one. */
 const MAX_ADDRESS_BYTES = 103;
 /** So that a link in the temporary directory leaves room for a socket's name. */
 const MAX_TEMPORARY_DIR_BYTES = 50;

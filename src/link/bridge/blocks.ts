@@ -15,7 +15,7 @@ export class Blocks {
   private readonly accepted = new Queue<string>();
   private offer?: Deferred<boolean> & Wait;
   private reader?: Deferred<string | undefined> & Wait;
-  private isJudging = false;
+  private isCheckingOffer = false;
   private hasEnded = false;
 
   constructor(private readonly acceptBlock: AcceptBlock = () => false) {}
@@ -38,14 +38,14 @@ export class Blocks {
 
   /** An empty id ends the data. */
   async handleOffer(id: string, answer: (accepted: boolean) => Promise<void>): Promise<void> {
-    if (this.isJudging) throw violation('two blocks were offered at once');
+    if (this.isCheckingOffer) throw violation('two blocks were offered at once');
     if (this.accepted.length >= MAX_QUEUED_BLOCKS) {
       throw publicError('LIMIT_EXCEEDED', `Over ${MAX_QUEUED_BLOCKS} data blocks were offered and not read.`);
     }
-    this.isJudging = true;
+    this.isCheckingOffer = true;
     const isAccepted = id === '' || (await this.acceptBlock(id));
     await answer(isAccepted);
-    this.isJudging = false;
+    this.isCheckingOffer = false;
     if (id === '') this.hasEnded = true;
     else if (isAccepted) this.accepted.push(id);
     this.serveReader();

@@ -1,5 +1,5 @@
 // What a caller's arguments must satisfy before anything is queued.
-import type { LinkBasics } from '../channel/link.js';
+import type { CommonSettings } from '../channel/link.js';
 import { MAX_NAME_BYTES, tensorBytes, tensorTooLarge } from '../channel/message.js';
 import { FedbridgeError } from '../../core/errors.js';
 import { checkTensor } from '../../core/tensor.js';
@@ -10,7 +10,7 @@ export function checkName(name: string): void {
   throw new FedbridgeError('INVALID_ARGUMENT', `A name must be text of at most ${MAX_NAME_BYTES} bytes.`);
 }
 
-export function checkOutgoing(name: string, tensor: Tensor, { maxTensorBytes, role }: LinkBasics): void {
+export function checkOutgoing(name: string, tensor: Tensor, { maxTensorBytes, role }: CommonSettings): void {
   checkName(name);
   checkTensor(name, tensor);
   const bytes = tensorBytes(tensor);

@@ -1,4 +1,6 @@
-import type { Link, LinkBasics, LinkListener } from '../channel/link.js';
+// What `Bridge` does, over any `Link`. Outgoing messages wait in the `SendGate` while the link is full, incoming
+// tensors meet their receivers in the `Mailbox`, and the `Watchdog` puts a deadline on every wait.
+import type { Link, CommonSettings, LinkListener } from '../channel/link.js';
 import type { DataMessage, Message } from '../channel/message.js';
 import type { Clock } from '../../core/clock.js';
 import { awaitedLater, deferred } from '../../core/deferred.js';
@@ -11,10 +13,10 @@ import type { AcceptBlock } from './blocks.js';
 import { checkName, checkOutgoing } from './checks.js';
 import { Mailbox } from './mailbox.js';
 import { SendGate } from './send-gate.js';
-import { Watchdog, describeWanted } from './watchdog.js';
-import type { Wait, Wanted } from './watchdog.js';
+import { Watchdog, describeAwaited } from './watchdog.js';
+import type { Wait, AwaitedTensor } from './watchdog.js';
 
-export interface IterationSettings extends LinkBasics {
+export interface IterationSettings extends CommonSettings {
   receiveTimeoutMs: number;
   acceptBlock?: AcceptBlock;
 }
@@ -36,7 +38,7 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
   private readonly watchdog: Watchdog;
   private open?: OpenIteration;
   private nextNumber = 0;
-  private peerWants?: Wanted;
+  private peerWants?: AwaitedTensor;
   private hasPeerClosed = false;
   private closing?: { sinceMs: number; done: Promise<void> };
 
@@ -190,7 +192,7 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
     } else if (this.failure) throw this.failure;
   }
 
-  /** Nothing may follow a close. */
+  /** No message may be sent after a close, so a late offer goes unanswered. */
   private async answerOffer(accepted: boolean): Promise<void> {
     if (!this.closing) await this.post({ kind: 'verdict', accepted });
   }
@@ -217,14 +219,14 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
     const waits = [...this.gate.waits, ...this.blocks.waits];
     for (const { sinceMs, iteration, name } of this.mailbox.pending.values()) {
       const tensor = { iteration, name };
-      waits.unshift({ sinceMs, tensor, purpose: `to send ${describeWanted(tensor)}` });
+      waits.unshift({ sinceMs, tensor, purpose: `to send ${describeAwaited(tensor)}` });
       break;
     }
     if (this.closing) waits.push({ sinceMs: this.closing.sinceMs, purpose: 'to take the rest of the data and close' });
     return waits;
   }
 
-  private owedToPeer(): Wanted | undefined {
+  private owedToPeer(): AwaitedTensor | undefined {
     const wanted = this.peerWants;
     if (!wanted) return undefined;
     if (wanted.iteration >= this.nextNumber) return wanted;

@@ -35,7 +35,7 @@ export class Mailbox {
     const message = tensors?.get(name);
     if (message) {
       tensors?.delete(name);
-      this.letGo(message);
+      this.free(message);
     } else if (this.hasPeerClosed || iteration <= this.peerCommitted) throw this.notSent(iteration, name);
     return message;
   }
@@ -49,7 +49,7 @@ export class Mailbox {
     this.ownCommitted = iteration;
     for (const [heldIteration, tensors] of this.held) {
       if (heldIteration > iteration) break;
-      for (const message of tensors.values()) this.letGo(message);
+      for (const message of tensors.values()) this.free(message);
       this.held.delete(heldIteration);
     }
   }
@@ -103,7 +103,7 @@ export class Mailbox {
     this.rejectThrough(committed, ({ iteration, name }) => this.notSent(iteration, name));
   }
 
-  private letGo(message: DataMessage): void {
+  private free(message: DataMessage): void {
     const cost = costOf(message);
     this.heldBytes -= cost;
     this.release(cost);

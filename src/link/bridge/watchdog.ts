@@ -12,7 +12,7 @@ const LONG_WAIT_MS = 10_000;
 /** How long a receive may wait behind a full buffer, in case another part of the program is about to read. */
 const FULL_BUFFER_GRACE_MS = 2000;
 
-export interface Wanted {
+export interface AwaitedTensor {
   iteration: number;
   name: string;
 }
@@ -22,17 +22,17 @@ export interface Wait {
   sinceMs: number;
   /** Completes "Waited 10 s for the leader ...". */
   purpose: string;
-  tensor?: Wanted;
+  tensor?: AwaitedTensor;
 }
 
-/** The optional members serve waits for a named tensor. */
-export interface Watched {
+/** What the watchdog asks of a bridge. Only one that waits for named tensors needs the optional members. */
+export interface WaitSource {
   waits(): Wait[];
   /** The unread bytes, if they leave no room for more. */
   fullBufferBytes?(): number | undefined;
   /** What the peer has said it is waiting for, if we have still not sent it. */
-  owedToPeer?(): Wanted | undefined;
-  tellPeer?(wanted: Wanted): void;
+  owedToPeer?(): AwaitedTensor | undefined;
+  tellPeer?(wanted: AwaitedTensor): void;
   fail(error: FedbridgeError): void;
 }
 
@@ -43,9 +43,10 @@ export interface WatchdogSettings {
   logger: Logger;
 }
 
-export const describeWanted = ({ iteration, name }: Wanted): string => `${quoted(name)} in iteration ${iteration}`;
+export const describeAwaited = ({ iteration, name }: AwaitedTensor): string =>
+  `${quoted(name)} in iteration ${iteration}`;
 
-/** Gives every wait of a bridge a voice and a deadline, on one timer that runs only while something waits. */
+/** Logs each long wait of a bridge, and fails it at its deadline. One timer serves all, and runs only during a wait. */
 export class Watchdog {
   private readonly alarm: Alarm;
   private readonly peer: string;
@@ -55,7 +56,7 @@ export class Watchdog {
   constructor(
     private readonly settings: WatchdogSettings,
     private readonly clock: Clock,
-    private readonly watched: Watched,
+    private readonly watched: WaitSource,
   ) {
     this.alarm = new Alarm(clock, () => this.look());
     this.peer = `the ${otherRole(settings.role)}`;
@@ -93,7 +94,7 @@ export class Watchdog {
     const { role, maxBufferedBytes } = this.settings;
     return publicError(
       'LIMIT_EXCEEDED',
-      `The ${role} is waiting for ${describeWanted(wait.tensor)}, but ${formatBytes(heldBytes)} of unread tensors fill ` +
+      `The ${role} is waiting for ${describeAwaited(wait.tensor)}, but ${formatBytes(heldBytes)} of unread tensors fill ` +
         `its buffer of ${formatBytes(maxBufferedBytes)}. Read them first, or raise ${flagOf('maxBufferedBytes')} (maxBufferedBytes).`,
     );
   }
@@ -109,7 +110,7 @@ export class Watchdog {
     );
   }
 
-  /** Says each thing once for as long as it holds. */
+  /** Logs a message once, and not again for as long as its cause lasts. */
   private speak(longWaits: Wait[], nowMs: number): void {
     const saidBefore = this.said;
     this.said = new Set();
@@ -130,8 +131,8 @@ export class Watchdog {
     const owed = this.watched.owedToPeer?.();
     if (!tensor || !owed) return undefined;
     return (
-      `The parties are waiting for each other: the ${this.settings.role} for ${describeWanted(tensor)}, and ` +
-      `${this.peer} for ${describeWanted(owed)}. One must send first; ${flagOf('receiveTimeoutMs')} (receiveTimeoutMs) ends the wait.`
+      `The parties are waiting for each other: the ${this.settings.role} for ${describeAwaited(tensor)}, and ` +
+      `${this.peer} for ${describeAwaited(owed)}. One must send first; ${flagOf('receiveTimeoutMs')} (receiveTimeoutMs) ends the wait.`
     );
   }
 }

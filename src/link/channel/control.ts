@@ -2,7 +2,7 @@ import { FedbridgeError, publicError } from '../../core/errors.js';
 import type { Stats } from '../../core/stats.js';
 import { flagOf, formatDuration } from '../../core/text.js';
 import { retryDelayMs } from './backoff.js';
-import { CALL_IN_STATE, STATES, hasConnected, hasPeerConnected, outcomeOf } from './states.js';
+import { CALL_IN_STATE, STATES, hasConnected, hasPeerConnected, transitionOf } from './states.js';
 import type { CallType, Event, State } from './states.js';
 
 /** The answers to a control call, with Fedlearner's numbers. */
@@ -74,7 +74,7 @@ export class Control {
 
   handleReply(id: number, code: number, nowMs: number): void {
     const type = CALL_IN_STATE[this.state];
-    // A call that we gave up on may still be answered, and that answer is as good as its repeat's.
+    // A call that we gave up on and repeated may still be answered, and either answer will do.
     if (!type || id <= this.answeredThrough || id > this.callCount) return;
     if (code !== CODES.OK) throw this.refusal(type, code);
     if (id === this.outstanding?.id) this.measure(nowMs - this.outstanding.sentAtMs);
@@ -122,7 +122,7 @@ export class Control {
 
   /** False if the event is refused. */
   private apply(event: Event, nowMs: number): boolean {
-    const outcome = outcomeOf(this.state, event);
+    const outcome = transitionOf(this.state, event);
     if (outcome === 'bug') throw new FedbridgeError('INTERNAL', `The channel met ${event} in state ${this.state}.`);
     if (outcome === 'refuse' || outcome === 'repeat') return outcome === 'repeat';
     if (!hasConnected(this.state)) {

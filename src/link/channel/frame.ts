@@ -1,7 +1,7 @@
 // Our own protocol's frames, as values. `protos/fedbridge/v1/link.proto` gives their bytes.
 import type { DType } from '../../core/tensor.js';
 import type { Call } from './control.js';
-import type { Signal } from './message.js';
+import type { ControlMessage } from './message.js';
 
 /** The most tensor bytes in a frame. Smaller chunks measured slower. */
 export const CHUNK_BYTES = 2 ** 20;
@@ -21,7 +21,7 @@ export interface Head {
 }
 
 /** The unit of numbering, acknowledgement and resend. */
-export type Part = Signal | Head | { kind: 'chunk'; content: Uint8Array };
+export type Part = ControlMessage | Head | { kind: 'chunk'; content: Uint8Array };
 
 export interface Frame {
   /** How many of the peer's parts have arrived. */

@@ -33,7 +33,9 @@ export type Refusal =
 
 export type Admission = 'ADMIT' | 'RESTARTED' | Refusal;
 
-/** Judges a party that holds the token. `settled` is our peer, once it is too late to take another. */
+/**
+ * Decides whether a party that holds the token may be our peer. `settled` is the peer, if it can no longer be replaced.
+ */
 export function admit(own: Hello, settled: Hello | undefined, caller: Hello): Admission {
   if (!caller.versions.some((version) => own.versions.includes(version))) return 'NO_COMMON_VERSION';
   if (caller.role === own.role) return 'SAME_ROLE';

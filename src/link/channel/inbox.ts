@@ -1,10 +1,10 @@
 import { checkSize, unpackContent } from './content.js';
 import type { Head, Part } from './frame.js';
-import type { LinkBasics, Tally } from './link.js';
+import type { CommonSettings, LinkTotals } from './link.js';
 import { creditCost, memoryBytes, tensorTooLarge, violation } from './message.js';
 import type { DataMessage, Message } from './message.js';
 
-/** Turns numbered parts back into messages, each once, and holds the peer to the room that it was given. */
+/** Joins numbered parts into messages, drops duplicates, and checks that the peer keeps within our buffer limit. */
 export class Inbox {
   received = 0;
   released = 0;
@@ -14,8 +14,8 @@ export class Inbox {
   private unfinished?: { head: Head; bytes: Uint8Array; filled: number };
 
   constructor(
-    private readonly settings: LinkBasics,
-    private readonly tally: Tally,
+    private readonly settings: CommonSettings,
+    private readonly totals: LinkTotals,
   ) {}
 
   get hasNews(): boolean {
@@ -33,7 +33,7 @@ export class Inbox {
     this.reportedReleased = this.released;
   }
 
-  /** The last report may have been lost with its lane. */
+  /** Call when a lane is lost, since our last acknowledgement may have been lost with it. */
   forgetReports(): void {
     this.reportedReceived = 0;
     this.reportedReleased = 0;
@@ -49,7 +49,7 @@ export class Inbox {
     const messages: Message[] = [];
     parts.forEach((part, index) => {
       if (firstSeq + index < this.received) {
-        if (part.kind !== 'chunk') this.tally.add('duplicates');
+        if (part.kind !== 'chunk') this.totals.add('duplicates');
         return;
       }
       this.received++;
@@ -91,7 +91,7 @@ export class Inbox {
 
   private finish(head: Head, bytes: Uint8Array): DataMessage {
     const { iteration, name, typeUrl } = head;
-    this.tally.add('bytesReceived', bytes.length);
+    this.totals.add('bytesReceived', bytes.length);
     return { kind: 'data', iteration, name, typeUrl, tensor: unpackContent(head, bytes) };
   }
 }

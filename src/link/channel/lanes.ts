@@ -1,4 +1,4 @@
-/** Which way a lane carries data. Pulses and failures travel both ways. */
+/** Which way a lane carries data. Keepalives and failures travel both ways. */
 export type Direction = 'out' | 'in';
 
 interface LaneState {
@@ -8,24 +8,27 @@ interface LaneState {
 }
 
 /**
- * The open streams to the peer, and which one carries our data. Both ends pulse on every lane, and either drops a
- * lane that has gone silent, so a fault in one direction alone is noticed too.
+ * The open streams to the peer, and which one carries our data. Both ends write a keepalive on every idle lane, and
+ * either drops a lane that has gone silent, so a fault in one direction alone is noticed too.
  */
 export class Lanes<Lane> {
   current?: Lane;
   private readonly states = new Map<Lane, LaneState>();
-  /** A stand-by that took over may have died with the lane before it, until it is heard from. */
+  /**
+   * A spare lane that takes over may have died together with the one it replaces, so it is in doubt until bytes arrive
+   * on it.
+   */
   private isCurrentInDoubt = false;
 
   constructor(
-    private readonly pulseIntervalMs: number,
+    private readonly keepaliveIntervalMs: number,
     private readonly silenceLimitMs: number,
   ) {}
 
   get nextWakeMs(): number {
     let wakeMs = Infinity;
     for (const { heardAtMs, wroteAtMs } of this.states.values()) {
-      wakeMs = Math.min(wakeMs, heardAtMs + this.silenceLimitMs, wroteAtMs + this.pulseIntervalMs);
+      wakeMs = Math.min(wakeMs, heardAtMs + this.silenceLimitMs, wroteAtMs + this.keepaliveIntervalMs);
     }
     return wakeMs;
   }
@@ -57,8 +60,8 @@ export class Lanes<Lane> {
     if (state) state.wroteAtMs = nowMs;
   }
 
-  needsPulse(lane: Lane, nowMs: number): boolean {
-    return nowMs >= (this.states.get(lane)?.wroteAtMs ?? Infinity) + this.pulseIntervalMs;
+  needsKeepalive(lane: Lane, nowMs: number): boolean {
+    return nowMs >= (this.states.get(lane)?.wroteAtMs ?? Infinity) + this.keepaliveIntervalMs;
   }
 
   silent(nowMs: number): Lane[] {

@@ -14,8 +14,8 @@ export interface Limits {
   maxTensorBytes: number;
 }
 
-/** What every part of a link is told. */
-export interface LinkBasics extends Limits {
+/** The settings that every part of a link needs. */
+export interface CommonSettings extends Limits {
   role: Role;
   logger: Logger;
   stats: Stats;
@@ -48,13 +48,13 @@ const METRIC_OF_COUNTER = {
 } as const;
 
 /** Keeps a link's totals, and reports each addition. */
-export class Tally {
-  readonly totals: LinkCounters = { reconnects: 0, resends: 0, duplicates: 0, bytesSent: 0, bytesReceived: 0 };
+export class LinkTotals {
+  readonly counters: LinkCounters = { reconnects: 0, resends: 0, duplicates: 0, bytesSent: 0, bytesReceived: 0 };
 
   constructor(private readonly stats: Stats) {}
 
   add(name: keyof LinkCounters, amount = 1): void {
-    this.totals[name] += amount;
+    this.counters[name] += amount;
     this.stats.record(METRIC_OF_COUNTER[name], amount);
   }
 }

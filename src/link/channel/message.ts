@@ -14,7 +14,7 @@ export interface DataMessage {
 }
 
 /** A message that holds no tensor, and so needs no room at the receiver. */
-export type Signal =
+export type ControlMessage =
   | { kind: 'start' | 'commit'; iteration: number }
   /** The sender has waited a long time for this tensor. */
   | { kind: 'waiting'; iteration: number; name: string }
@@ -23,7 +23,7 @@ export type Signal =
   | { kind: 'verdict'; accepted: boolean };
 
 /** What a channel delivers: each once, in order. */
-export type Message = DataMessage | Signal;
+export type Message = DataMessage | ControlMessage;
 
 export const MAX_NAME_BYTES = 1024;
 

@@ -3,7 +3,7 @@ import { ChunkPool } from './chunk-pool.js';
 import { packContent } from './content.js';
 import { CHUNK_BYTES, MAX_PARTS_PER_FRAME } from './frame.js';
 import type { Part } from './frame.js';
-import type { Limits, Tally } from './link.js';
+import type { Limits, LinkTotals } from './link.js';
 import { costOf, violation } from './message.js';
 import type { DataMessage, Message } from './message.js';
 
@@ -32,7 +32,7 @@ export class Outbox {
   constructor(
     private readonly limits: Limits,
     private readonly peerBufferBytes: number,
-    private readonly tally: Tally,
+    private readonly totals: LinkTotals,
   ) {}
 
   get hasRoom(): boolean {
@@ -67,7 +67,7 @@ export class Outbox {
       if (this.nextToSend++ === this.everSent) {
         this.everSent++;
         this.creditSpent += entry.cost;
-      } else if (entry.endsMessage) this.tally.add('resends');
+      } else if (entry.endsMessage) this.totals.add('resends');
     }
     return { firstSeq, parts };
   }
@@ -87,7 +87,7 @@ export class Outbox {
   private sendable(): Entry | undefined {
     const entry = this.entries.at(this.nextToSend - this.acked);
     const needsCredit = entry && entry.cost > 0 && this.nextToSend === this.everSent;
-    // Any room at all admits a whole message, so a tensor larger than the buffer still passes.
+    // A message may be sent whenever the peer has any room, so a tensor larger than the buffer still passes.
     return needsCredit && this.creditSpent - this.creditReleased >= this.peerBufferBytes ? undefined : entry;
   }
 
@@ -110,7 +110,7 @@ export class Outbox {
       });
     }
     this.queuedBytes += size;
-    this.tally.add('bytesSent', size);
+    this.totals.add('bytesSent', size);
   }
 
   private forget({ part, endsMessage }: Entry): void {

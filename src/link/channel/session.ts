@@ -1,3 +1,6 @@
+// Reliable delivery in our own protocol, without sockets or clocks. A `Session` joins the `Outbox` (numbering, resends
+// and flow control), the `Inbox` (reassembly), `Control` (connect, heartbeat and close) and the `Lanes`, which are the
+// open streams to the peer.
 import { FedbridgeError, hasCode } from '../../core/errors.js';
 import type { ErrorCode } from '../../core/errors.js';
 import { printable } from '../../core/text.js';
@@ -7,18 +10,18 @@ import type { Hello } from './identity.js';
 import { Inbox } from './inbox.js';
 import { Lanes } from './lanes.js';
 import type { Direction } from './lanes.js';
-import type { LinkBasics, Tally } from './link.js';
+import type { CommonSettings, LinkTotals } from './link.js';
 import { tensorBytes, tensorTooLarge } from './message.js';
 import type { Message } from './message.js';
 import { Outbox } from './outbox.js';
 import { hasConnected, hasPeerClosed } from './states.js';
 
-/** How long a start, a commit or an acknowledgement waits for data to ride on. */
+/** How long a start, a commit or an acknowledgement waits to share a frame with data. */
 const RIDE_WAIT_MS = 5;
 /** How long to stay for the last reply of a close, which the peer may have sent and lost. */
 const LAST_REPLY_WAIT_MS = 2000;
 /** Well under the minute after which proxies end an idle stream. */
-const LONGEST_PULSE_INTERVAL_MS = 5000;
+const LONGEST_KEEPALIVE_INTERVAL_MS = 5000;
 
 /** The peer's failures that mean the same to us. Any other becomes PEER_FAILED. */
 const SHARED_FAILURES = new Map<string, ErrorCode>([
@@ -34,7 +37,7 @@ const SHARED_FAILURES = new Map<string, ErrorCode>([
 /** Leaves time to dial again, more than once, before the peer is lost. */
 export const silenceLimitMs = (heartbeatTimeoutMs: number): number => heartbeatTimeoutMs / 4;
 
-export interface SessionSettings extends LinkBasics {
+export interface SessionSettings extends CommonSettings {
   heartbeatTimeoutMs: number;
 }
 
@@ -46,11 +49,14 @@ export class Session<Lane> {
   readonly control: Control;
   readonly outbox: Outbox;
   readonly inbox: Inbox;
-  readonly pulseIntervalMs: number;
+  readonly keepaliveIntervalMs: number;
   readonly silenceLimitMs: number;
   /** Set when the peer reported the failure, and so needs only an answer. */
   hasPeerFailed = false;
-  /** Until then another caller may take the peer's place, so that a stray one cannot pin it. It outlasts a failure. */
+  /**
+   * Until this is set, another caller may replace the peer, so that a stray call cannot lock the real peer out. It
+   * stays set after a failure.
+   */
   isSettled = false;
   private readonly lanes: Lanes<Lane>;
   private latestReply?: Frame['reply'];
@@ -62,20 +68,20 @@ export class Session<Lane> {
   constructor(
     settings: SessionSettings,
     readonly peer: Hello,
-    tally: Tally,
+    totals: LinkTotals,
   ) {
     const { heartbeatTimeoutMs, stats } = settings;
     // Only a dialler can replace a silent lane, and it must do so in time for both parties.
     const strictestMs = Math.min(heartbeatTimeoutMs, peer.heartbeatTimeoutMs);
-    this.pulseIntervalMs = Math.min(strictestMs / 12, LONGEST_PULSE_INTERVAL_MS);
+    this.keepaliveIntervalMs = Math.min(strictestMs / 12, LONGEST_KEEPALIVE_INTERVAL_MS);
     this.silenceLimitMs = silenceLimitMs(strictestMs);
-    this.lanes = new Lanes(this.pulseIntervalMs, this.silenceLimitMs);
-    this.outbox = new Outbox(settings, peer.maxBufferedBytes, tally);
-    this.inbox = new Inbox(settings, tally);
+    this.lanes = new Lanes(this.keepaliveIntervalMs, this.silenceLimitMs);
+    this.outbox = new Outbox(settings, peer.maxBufferedBytes, totals);
+    this.inbox = new Inbox(settings, totals);
     this.control = new Control({
       peerName: `the ${peer.role}`,
       heartbeatTimeoutMs,
-      heartbeatIntervalMs: this.pulseIntervalMs,
+      heartbeatIntervalMs: this.keepaliveIntervalMs,
       callTimeoutMs: heartbeatTimeoutMs,
       stats,
     });
@@ -160,19 +166,19 @@ export class Session<Lane> {
     try {
       this.control.handleTime(nowMs);
     } catch (error) {
-      // Once everything is acknowledged, a peer that has left has cost us nothing.
+      // Once the peer has acknowledged everything, its leaving is no failure.
       if (!hasCode(error, 'PEER_LOST') || !this.isFinished) throw error;
       this.control.end('DONE');
     }
     return this.lanes.silent(nowMs);
   }
 
-  /** The next frame for the lane, if it has one. A lane that cannot be written is excused its pulse. */
+  /** The next frame for the lane, if it has one. A lane that cannot be written to skips its keepalive. */
   pollFrame(lane: Lane, canWrite: boolean, nowMs: number): Frame | undefined {
-    const needsPulse = this.lanes.needsPulse(lane, nowMs);
+    const needsKeepalive = this.lanes.needsKeepalive(lane, nowMs);
     const frame = canWrite && lane === this.lanes.current ? this.pollData(nowMs) : undefined;
-    if (frame || needsPulse) this.lanes.markWritten(lane, nowMs);
-    return frame ?? (needsPulse && canWrite ? this.report() : undefined);
+    if (frame || needsKeepalive) this.lanes.markWritten(lane, nowMs);
+    return frame ?? (needsKeepalive && canWrite ? this.report() : undefined);
   }
 
   private get isFinished(): boolean {

@@ -26,10 +26,10 @@ export const EVENTS = ['ownConnectAccepted', 'peerConnect', 'closeBegun', 'ownCl
 export type Event = (typeof EVENTS)[number];
 
 /** Besides a new state: a harmless `repeat`, a call of the peer's to `refuse`, or a `bug` of our own. */
-export type Outcome = State | 'repeat' | 'refuse' | 'bug';
+export type Transition = State | 'repeat' | 'refuse' | 'bug';
 
 // prettier-ignore
-export const TRANSITIONS: Record<State, readonly [Outcome, Outcome, Outcome, Outcome, Outcome]> = {
+export const TRANSITIONS: Record<State, readonly [Transition, Transition, Transition, Transition, Transition]> = {
   //                       ownConnectAccepted       peerConnect             closeBegun           ownCloseAccepted    peerClose
   IDLE:                   ['bug',                   'refuse',               'bug',               'bug',              'refuse'],
   CONNECTING_UNCONNECTED: ['CONNECTED_UNCONNECTED', 'CONNECTING_CONNECTED', 'bug',               'bug',              'refuse'],
@@ -57,7 +57,7 @@ export const CALL_IN_STATE: Partial<Record<State, CallType>> = {
   CLOSING_CLOSED: 'CLOSE',
 };
 
-export function outcomeOf(state: State, event: Event): Outcome {
+export function transitionOf(state: State, event: Event): Transition {
   return TRANSITIONS[state][EVENTS.indexOf(event)];
 }
 

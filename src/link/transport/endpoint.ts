@@ -1,3 +1,6 @@
+// Carries the link over gRPC. The `Endpoint` listens and dials, then hands over to native/ (our own protocol) or
+// fedlearner/, whichever the peer speaks. Both are built on grpc/ (connections and calls) and net/ (settings, TLS and
+// sockets).
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { CODES } from '../channel/control.js';
@@ -11,7 +14,7 @@ import { awaitedLater, deferred } from '../../core/deferred.js';
 import { FedbridgeError, toFedbridgeError } from '../../core/errors.js';
 import { otherRole } from '../../core/role.js';
 import { flagOf, formatDuration } from '../../core/text.js';
-import { DialFault } from './grpc/connection.js';
+import { DialError } from './grpc/connection.js';
 import type { Connection } from './grpc/connection.js';
 import { Dialler } from './grpc/dialler.js';
 import { FedlearnerLink } from './fedlearner/fedlearner-link.js';
@@ -31,7 +34,7 @@ const FIRST_REMINDER_MS = 2000;
 const REMINDER_EVERY_MS = 30_000;
 const FIRST_CALL_TIMEOUT_MS = 5000;
 
-/** One party's end of the link. It listens and dials, learns which protocol the peer speaks, and then is that link. */
+/** One party's end of the link. Once it knows the peer's protocol, it passes every call on to that protocol's link. */
 export class Endpoint implements Link {
   private readonly finished = deferred();
   readonly ended = this.finished.promise;
@@ -162,7 +165,7 @@ export class Endpoint implements Link {
     const answer = await connection.call(METHODS.call, request, FIRST_CALL_TIMEOUT_MS);
     const refusal = refusalIn(answer);
     if (refusal) this.handleRefusal(refusal);
-    if (refusal) throw new DialFault(explain(refusal, this.hello.role) ?? 'it is still busy with an earlier peer');
+    if (refusal) throw new DialError(explain(refusal, this.hello.role) ?? 'it is still busy with an earlier peer');
     if (answer.hello && this.dialler) this.lanes.dial(this.dialler);
     else if (this.fedlearner) this.fedlearner.dial();
     else {
@@ -175,13 +178,13 @@ export class Endpoint implements Link {
   }
 
   private handleRefusal(refusal: Refusal): void {
-    // A survivor that finds a stranger at its peer's address goes on waiting for the peer.
+    // If we are waiting for our peer to restart and find another party at its address, we go on waiting.
     if (this.settings.expectedRunKey !== '' && refusal !== 'WRONG_TOKEN') return;
     const why = explain(refusal, this.hello.role);
-    if (why) this.handleFault(new DialFault(why, true));
+    if (why) this.handleFault(new DialError(why, true));
   }
 
-  private handleFault({ message, isFinal }: DialFault): void {
+  private handleFault({ message, isFinal }: DialError): void {
     const { logger, route } = this.settings;
     if (message !== this.lastFault) logger.debug(`Dialling failed: ${message}.`);
     this.lastFault = message;

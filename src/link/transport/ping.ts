@@ -9,7 +9,7 @@ import { pause, systemClock } from '../../core/clock.js';
 import { deferred } from '../../core/deferred.js';
 import { FedbridgeError, hasCode } from '../../core/errors.js';
 import { flagOf, formatDuration } from '../../core/text.js';
-import { DialFault, TIMED_OUT } from './grpc/connection.js';
+import { DialError, TIMED_OUT } from './grpc/connection.js';
 import type { Connection } from './grpc/connection.js';
 import { Dialler } from './grpc/dialler.js';
 import { CALL_HEADER, answerIn, explain, fromWire, refusalIn, refusing } from './native/greeting.js';
@@ -34,7 +34,7 @@ export interface Measurement {
   protocol: Protocol;
   encrypted: boolean;
   roundTripMs: number;
-  /** Towards the peer. Fedlearner offers no way to measure it that leaves its job alone. */
+  /** Towards the peer. Unknown for Fedlearner, which cannot be measured without disturbing its job. */
   bytesPerSecond?: number;
 }
 
@@ -46,7 +46,7 @@ export async function ping(settings: LinkSettings): Promise<Measurement | undefi
   if (signal?.aborted) stop.abort();
   const visit = deferred<{ finished: Promise<void> }>();
   const server = await answerPings(settings, (finished) => visit.resolve({ finished }));
-  const stay = (ms: number): Promise<boolean> => stayForVisit(visit.promise, ms, stop.signal);
+  const stay = (ms: number): Promise<boolean> => waitForPeerPing(visit.promise, ms, stop.signal);
   try {
     if (!settings.route) {
       if (await stay(settings.startTimeoutMs)) return undefined;
@@ -65,7 +65,7 @@ export async function ping(settings: LinkSettings): Promise<Measurement | undefi
 }
 
 /** Resolves to whether the other side's ping began within the wait. One that has begun may finish. */
-async function stayForVisit(
+async function waitForPeerPing(
   visit: Promise<{ finished: Promise<void> }>,
   waitMs: number,
   signal: AbortSignal,
@@ -101,19 +101,19 @@ async function answerPings(settings: LinkSettings, onProbe: ProbeOptions['onProb
   }
 }
 
-interface Findings {
+interface MeasuredLink {
   measurement: Measurement;
   isPeerPinging: boolean;
 }
 
-async function measure(settings: LinkSettings, route: Route, signal: AbortSignal): Promise<Findings> {
-  const outcome = deferred<Findings>();
+async function measure(settings: LinkSettings, route: Route, signal: AbortSignal): Promise<MeasuredLink> {
+  const outcome = deferred<MeasuredLink>();
   const where = formatAddress(route.address);
   let fault = TIMED_OUT;
   let isMeasuring = false;
   let isOverdue = false;
   const giveUp = (): void => outcome.reject(timedOut(settings, `Cannot reach ${where}: ${fault}`));
-  // The start timeout spares a measurement that is under way, but not a second try at one.
+  // A measurement that is under way may run past the start timeout, but a new attempt may not begin after it.
   void pause(settings.startTimeoutMs, signal).then(async () => {
     isOverdue = true;
     if (isMeasuring) await pause(MAX_MEASURE_MS, signal);
@@ -136,10 +136,13 @@ async function measure(settings: LinkSettings, route: Route, signal: AbortSignal
   return outcome.promise;
 }
 
-const refused = (refusal: Refusal, { role }: LinkSettings): DialFault =>
-  new DialFault(explain(refusal, role) ?? refusal, true);
+const refused = (refusal: Refusal, { role }: LinkSettings): DialError =>
+  new DialError(explain(refusal, role) ?? refusal, true);
 
-/** A call without an identifier is turned down in both protocols before anything is remembered. */
+/**
+ * Times calls that have no identifier. Both protocols refuse those without changing any state, so a job is not
+ * disturbed.
+ */
 async function timeCalls(settings: LinkSettings, connection: Connection): Promise<number> {
   const timesMs: number[] = [];
   while (timesMs.length < ROUND_TRIPS) {
@@ -151,7 +154,7 @@ async function timeCalls(settings: LinkSettings, connection: Connection): Promis
   return timesMs.sort((a, b) => a - b)[ROUND_TRIPS >> 1];
 }
 
-async function probe(settings: LinkSettings, connection: Connection, roundTripMs: number): Promise<Findings> {
+async function probe(settings: LinkSettings, connection: Connection, roundTripMs: number): Promise<MeasuredLink> {
   const basics = { encrypted: settings.tls !== undefined, roundTripMs };
   const header = METHODS.call.requestSerialize({ type: 'HEARTBEAT', token: settings.token });
   const stream = connection.stream(METHODS.probe, { [CALL_HEADER]: header });
@@ -179,7 +182,7 @@ async function bandwidth(
     const sinceMs = systemClock.nowMs();
     const count = Math.ceil(burstBytes / CHUNK_BYTES);
     for (let i = 0; i < count; i++) stream.write({ content: ballast.subarray(0, burstBytes) });
-    for (let i = 0; i < count; i++) if ((await replies.next()).done) throw new DialFault('it hung up');
+    for (let i = 0; i < count; i++) if ((await replies.next()).done) throw new DialError('it hung up');
     const elapsedMs = systemClock.nowMs() - sinceMs;
     const sendingMs = Math.max(elapsedMs - roundTripMs, elapsedMs / 10);
     if (sendingMs >= MEASURE_FOR_MS || burstBytes >= MAX_BURST_BYTES) return (burstBytes / sendingMs) * 1000;

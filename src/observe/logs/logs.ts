@@ -1,7 +1,8 @@
+// The log, as text for people or as JSON lines for programs. A message that keeps repeating is counted, not printed.
 import type { Writable } from 'node:stream';
 import type { Logger } from '../../core/logger.js';
 import { printable } from '../../core/text.js';
-import { LogFolder, type LineWriter, type LogLevel } from './repeat-suppressor.js';
+import { RepeatSuppressor, type LineWriter, type LogLevel } from './repeat-suppressor.js';
 
 export const LOG_FORMATS = ['text', 'json'] as const;
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const;
@@ -26,15 +27,18 @@ export interface LoggerOptions {
 
 /** Each line is handed to the stream at once. Only the count of repeats waits, for `close` or the process's exit. */
 export async function createLogger(options: LoggerOptions): Promise<Logger & { close(): void }> {
-  const folder = new LogFolder(options.format === 'json' ? await jsonWriter(options) : textWriter(options));
+  const suppressor = new RepeatSuppressor(options.format === 'json' ? await jsonWriter(options) : textWriter(options));
   // A reader that goes away, as `head` does, must not end the job. The error can come after `close`.
   if (!options.stream.listeners('error').includes(ignore)) options.stream.on('error', ignore);
-  process.on('exit', folder.flush);
+  process.on('exit', suppressor.flush);
 
   const at = (level: LogLevel): ((message: string) => void) => {
     if (LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(options.level)) return ignore;
     return (message) =>
-      folder.log(level, message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}...` : message);
+      suppressor.log(
+        level,
+        message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH)}...` : message,
+      );
   };
   return {
     debug: at('debug'),
@@ -42,8 +46,8 @@ export async function createLogger(options: LoggerOptions): Promise<Logger & { c
     warn: at('warn'),
     error: at('error'),
     close() {
-      process.off('exit', folder.flush);
-      folder.flush();
+      process.off('exit', suppressor.flush);
+      suppressor.flush();
     },
   };
 }

@@ -11,16 +11,16 @@ export type LogLevel = keyof Logger;
 /** `repeats` is given when the line stands for that many that were held back. */
 export type LineWriter = (level: LogLevel, message: string, repeats?: number) => void;
 
-interface Seen {
+interface RecentMessage {
   level: LogLevel;
   message: string;
   count: number;
 }
 
 /** Holds back a message that keeps coming, and later says how often it came. */
-export class LogFolder {
+export class RepeatSuppressor {
   /** In the order of their latest appearance, so that the last line of a flush tells the latest state. */
-  private readonly seen = new Map<string, Seen>();
+  private readonly seen = new Map<string, RecentMessage>();
   private timer?: NodeJS.Timeout;
 
   constructor(private readonly write: LineWriter) {}
@@ -57,7 +57,7 @@ export class LogFolder {
     this.seen.delete(key);
   }
 
-  private report(entry: Seen): void {
+  private report(entry: RecentMessage): void {
     const repeats = entry.count - SHOWN_PER_WINDOW;
     if (repeats <= 0) return;
     entry.count = SHOWN_PER_WINDOW;

@@ -1,3 +1,4 @@
+// Shows how far a job has come, from its events: as a bar on a terminal, and otherwise as occasional log lines.
 import { clearLine, cursorTo } from 'node:readline';
 import type { Writable } from 'node:stream';
 import type { SingleBar } from 'cli-progress';
@@ -5,7 +6,7 @@ import type { Logger } from '../../core/logger.js';
 import type { JobEvent, JobObserver, Phase } from '../../run/events.js';
 import { ProgressState, type EpochEvent } from './progress-state.js';
 
-/** Away from a terminal, a job that is moving says so this often. */
+/** Without a terminal, a job that is making progress logs it this often. */
 const LINE_INTERVAL_MS = 15_000;
 const BAR_COLUMNS = 16;
 const SAVE_CURSOR = '\x1b7';
@@ -58,7 +59,7 @@ export async function createProgress({ logger: plainLogger, stream, interactive 
     switch (event.kind) {
       case 'step':
       case 'progress':
-        // Only noted here: the bar and the lines read the state on their own timers.
+        // An event only updates the state. The bar and the log lines read it on their own timers.
         state.handleWork(event);
         hasMoved = true;
         if (bar && !bar.isActive) bar.start(1, 0);

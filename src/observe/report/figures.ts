@@ -1,4 +1,4 @@
-// The pictures of a report. Each gives nothing when the run has nothing for it.
+// The charts of a report. Each is left out when the run has no data for it.
 import { formatCount, printable } from '../../core/text.js';
 import type { Summary } from '../../run/summary.js';
 import type { Point } from './curve.js';

@@ -1,9 +1,12 @@
 // What a run's figures mean. The report, the closing summary and the progress lines all say it in these words.
-import { formatDuration } from '../../core/text.js';
+import { formatCount, formatDuration } from '../../core/text.js';
 import type { LeakScores, Scores, Summary } from '../../run/summary.js';
 
 const HIGH_LEAK_AUC = 0.8;
-/** A far link is blamed from this share on, even when it is not the largest, because pipelining hides nearly all of it. */
+/**
+ * From this share of the time on, we advise pipelining even if computing takes longer, since it hides nearly all
+ * latency.
+ */
 const SLOW_LINK_SHARE = 1 / 3;
 const FAR_MS_PER_STEP = 5;
 
@@ -24,7 +27,7 @@ export function formatScore(score: number | undefined): string {
   if (score === undefined || !Number.isFinite(score)) return 'n/a';
   const size = Math.abs(score);
   if (size >= 1e9 || (size > 0 && size < 1e-4)) return score.toExponential(2);
-  if (size >= 1000) return Math.round(score).toLocaleString('en-US');
+  if (size >= 1000) return formatCount(Math.round(score));
   return size > 0 && size < 0.1 ? score.toPrecision(3) : score.toFixed(size < 10 ? 3 : 1);
 }
 
@@ -39,7 +42,7 @@ export function formatSeconds(seconds: number): string {
 }
 
 export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 export interface TimePart {

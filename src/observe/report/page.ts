@@ -44,7 +44,7 @@ export function page(summary: Summary, history: History): Markup {
 </head>
 <body>
 <header><p class="eyebrow">fedbridge training report &middot; ${summary.role}</p>
-<h1>${verdict(summary)}</h1><p>${introduction(summary)}</p></header>
+<h1>${headline(summary)}</h1><p>${introduction(summary)}</p></header>
 <div class="tiles">${tiles(summary)}</div>
 ${warning && markup`<p class="warning"><b>Label privacy.</b> ${warning}</p>`}
 <main>${cards}</main>
@@ -53,7 +53,7 @@ ${warning && markup`<p class="warning"><b>Label privacy.</b> ${warning}</p>`}
 `;
 }
 
-function verdict({ valid, baseline, rows }: Summary): string {
+function headline({ valid, baseline, rows }: Summary): string {
   const name = valid && scoreNames(valid).at(0);
   if (valid === undefined || name === undefined) return `A joint model was trained on ${counted(rows.train, 'row')}`;
   const [label, joint, alone] = [SCORE_LABELS[name], formatScore(valid[name]), formatScore(baseline?.[name])];

@@ -1,3 +1,5 @@
+// A run's report. run-files.ts reads the run directory, page.ts lays out the page, figures.ts and plot.ts draw its SVG
+// charts, and markup.ts escapes all text.
 import { join } from 'node:path';
 import { writeAtomically } from '../../core/files.js';
 import { page } from './page.js';

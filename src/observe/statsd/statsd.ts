@@ -1,3 +1,5 @@
+// Sends metrics to StatsD. Measurements are summed in a `SeriesTable`, and a timer flushes them to the target, which is
+// a server, a file or a standard stream. core/stats.ts lists the metrics.
 import type { StatsD } from 'hot-shots';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';

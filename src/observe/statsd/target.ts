@@ -50,7 +50,7 @@ async function parseTarget(url: string, onError: (cause: unknown) => void): Prom
     case 'file':
       await appendFile(rest, '');
       // Opening the file for each write lets it be rotated, and lets writing go on after a full disk.
-      return { protocol: 'stream', stream: forgivingStream((chunk) => appendFile(rest, chunk), onError) };
+      return { protocol: 'stream', stream: streamThatSurvivesErrors((chunk) => appendFile(rest, chunk), onError) };
     case 'stdout':
       return standardStream(process.stdout, onError);
     case 'stderr':
@@ -66,12 +66,15 @@ function standardStream(target: Writable, onError: (cause: unknown) => void): Ta
   target.on('error', onError);
   return {
     protocol: 'stream',
-    stream: forgivingStream(write, onError).on('close', () => target.off('error', onError)),
+    stream: streamThatSurvivesErrors(write, onError).on('close', () => target.off('error', onError)),
   };
 }
 
 /** A stream that reports a failed write and stays open. */
-function forgivingStream(write: (chunk: Buffer) => Promise<void>, onError: (cause: unknown) => void): Writable {
+function streamThatSurvivesErrors(
+  write: (chunk: Buffer) => Promise<void>,
+  onError: (cause: unknown) => void,
+): Writable {
   return new Writable({
     write: (chunk: Buffer, _encoding, done) =>
       void write(chunk)

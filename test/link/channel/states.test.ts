@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { EVENTS, STATES, outcomeOf } from '../../../src/link/channel/states.js';
+import { EVENTS, STATES, transitionOf } from '../../../src/link/channel/states.js';
 import { packagePath } from '../../../src/core/package-path.js';
 
-const edges = STATES.flatMap((from) => EVENTS.map((event) => ({ from, event, to: outcomeOf(from, event) }))).filter(
+const edges = STATES.flatMap((from) => EVENTS.map((event) => ({ from, event, to: transitionOf(from, event) }))).filter(
   ({ to }) => STATES.includes(to),
 );
 

@@ -1,7 +1,7 @@
 import net from 'node:net';
 import { syncBuiltinESMExports } from 'node:module';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Connection, DialFault, TIMED_OUT } from '../../../src/link/transport/grpc/connection.js';
+import { Connection, DialError, TIMED_OUT } from '../../../src/link/transport/grpc/connection.js';
 import { Dialler } from '../../../src/link/transport/grpc/dialler.js';
 import { routeTo } from '../../../src/link/transport/net/route.js';
 import { freeAddress, openConnection } from './support.js';
@@ -14,7 +14,7 @@ test('however long packets are dropped, a fresh attempt begins every 0.2 s, with
   vi.spyOn(Connection, 'open').mockImplementation((_route, _tls, signal) => {
     attempts.push({ atMs: performance.now(), signal });
     mostAtOnce = Math.max(mostAtOnce, attempts.filter((attempt) => !attempt.signal.aborted).length);
-    return new Promise((_resolve, reject) => signal.addEventListener('abort', () => reject(new DialFault(TIMED_OUT))));
+    return new Promise((_resolve, reject) => signal.addEventListener('abort', () => reject(new DialError(TIMED_OUT))));
   });
   const stop = new AbortController();
   const dialling = new Dialler(routeTo('127.0.0.1:1'), undefined, stop.signal, () => {}).keepTrying(async () => true);
@@ -34,7 +34,7 @@ test('a distant path that returns is found by the first attempt after it', async
     (_route, _tls, signal) =>
       new Promise((resolve, reject) => {
         if (performance.now() >= returnsAtMs) setTimeout(resolve, handshakeMs, { destroy() {} });
-        signal.addEventListener('abort', () => reject(new DialFault(TIMED_OUT)));
+        signal.addEventListener('abort', () => reject(new DialError(TIMED_OUT)));
       }),
   );
   const use = vi.fn(async () => true);

@@ -6,7 +6,7 @@ import zlib from 'node:zlib';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { silentLogger } from '../../../src/core/logger.js';
 import { WINDOW_BYTES } from '../../../src/link/transport/grpc/connection.js';
-import { Doorway } from '../../../src/link/transport/net/tcp-listener.js';
+import { TcpListener } from '../../../src/link/transport/net/tcp-listener.js';
 import { CALL_HEADER } from '../../../src/link/transport/native/greeting.js';
 import { METHODS } from '../../../src/link/transport/grpc/methods.js';
 import { Server } from '../../../src/link/transport/grpc/server.js';
@@ -148,9 +148,9 @@ test('a caller that has not shown the token is dropped after 10 s, and one that 
 
 test('refusals are logged once each, and ten a minute', () => {
   const logger = memoryLogger();
-  const doorway = new Doorway(undefined, logger, () => {});
-  for (let port = 1; port < 100; port++) doorway.logRefusal(`127.0.0.1:${port}`, 'no');
+  const listener = new TcpListener(undefined, logger, () => {});
+  for (let port = 1; port < 100; port++) listener.logRefusal(`127.0.0.1:${port}`, 'no');
   expect(logger.lines).toEqual(['warn: Refused a caller from 127.0.0.1: no.']);
-  for (let host = 2; host < 100; host++) doorway.logRefusal(`127.0.0.${host}:1`, 'no');
+  for (let host = 2; host < 100; host++) listener.logRefusal(`127.0.0.${host}:1`, 'no');
   expect(logger.lines).toHaveLength(10);
 });

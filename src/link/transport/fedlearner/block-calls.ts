@@ -1,5 +1,5 @@
 import { MAX_NAME_BYTES, violation } from '../../channel/message.js';
-import type { Signal } from '../../channel/message.js';
+import type { ControlMessage } from '../../channel/message.js';
 import { pause } from '../../../core/clock.js';
 import { deferred } from '../../../core/deferred.js';
 import type { Deferred } from '../../../core/deferred.js';
@@ -7,12 +7,12 @@ import type { Connection } from '../grpc/connection.js';
 import type { Dialler } from '../grpc/dialler.js';
 import { METHODS, messageType } from '../grpc/methods.js';
 import type { SendRequest, SendResponse } from '../grpc/methods.js';
-import { IDENTIFIER_HEADER, encodeOutcome, isSuccess } from './envelopes.js';
+import { IDENTIFIER_HEADER, encodeStatus, isSuccess } from './envelopes.js';
 
 const REQUEST = messageType<{ count?: number; blockId?: string }>('fedlearner.common.LoadDataBlockRequest');
 
 export interface BlockEvents {
-  deliver(signal: Signal): void;
+  deliver(signal: ControlMessage): void;
   onRefused(code: number): void;
 }
 
@@ -21,7 +21,7 @@ export class BlockCalls {
   isOffering = false;
   private offeredCount = 0;
   private expectedCount = 0;
-  private judging?: Deferred<boolean> & { id: string };
+  private pendingOffer?: Deferred<boolean> & { id: string };
 
   constructor(
     private readonly settings: { identifier: string; token: string; callTimeoutMs: number },
@@ -46,26 +46,27 @@ export class BlockCalls {
 
   async answer({ payload }: SendRequest): Promise<SendResponse> {
     const { count = 0, blockId = '' } = REQUEST.deserialize(payload);
-    if (count < this.expectedCount) return { payload: encodeOutcome(true) };
-    if (count > this.expectedCount || (this.judging && this.judging.id !== blockId)) {
+    if (count < this.expectedCount) return { payload: encodeStatus(true) };
+    if (count > this.expectedCount || (this.pendingOffer && this.pendingOffer.id !== blockId)) {
       throw violation(`block ${count} was offered out of turn`);
     }
-    if (Buffer.byteLength(blockId) > MAX_NAME_BYTES) return { payload: encodeOutcome(false) };
-    const isRetry = this.judging !== undefined;
-    const { promise } = (this.judging ??= { ...deferred<boolean>(), id: blockId });
+    if (Buffer.byteLength(blockId) > MAX_NAME_BYTES) return { payload: encodeStatus(false) };
+    const isRetry = this.pendingOffer !== undefined;
+    const { promise } = (this.pendingOffer ??= { ...deferred<boolean>(), id: blockId });
     if (!isRetry) this.events.deliver({ kind: 'block', name: blockId });
-    return { payload: encodeOutcome(await promise) };
+    return { payload: encodeStatus(await promise) };
   }
 
   handleVerdict(accepted: boolean): void {
     if (accepted) this.expectedCount++;
-    this.judging?.resolve(accepted);
-    this.judging = undefined;
+    this.pendingOffer?.resolve(accepted);
+    this.pendingOffer = undefined;
   }
 
   /**
    * Fedlearner may take long to find a block, and would queue it twice if asked again meanwhile. So the call has no
-   * deadline, and is given up only when its connection stops answering a call that the peer turns down unremembered.
+   * deadline. We give it up only when its connection stops answering heartbeats, which we send without an identifier so
+   * that they change nothing.
    */
   private async call(connection: Connection, payload: Buffer): Promise<SendResponse | undefined> {
     const { identifier, token, callTimeoutMs } = this.settings;

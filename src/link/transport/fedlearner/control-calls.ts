@@ -58,7 +58,8 @@ export class ControlCalls {
   answer({ type, identifier, peerIdentifier }: CallRequest): CallResponse {
     if (peerIdentifier && peerIdentifier !== this.settings.identifier) return { code: CODES.UNIDENTIFIED };
     if (identifier !== this.peerIdentifier) {
-      // Unlike Fedlearner, we remember only a caller that connects, and only for good once we have connected too.
+      // Unlike Fedlearner, we remember a caller only if it sends CONNECT, and let another replace it until our own
+      // CONNECT is accepted.
       if (hasConnected(this.state) || this.state === 'ERROR') return { code: CODES.UNIDENTIFIED };
       if (type !== 'CONNECT') return { code: this.peerIdentifier ? CODES.UNIDENTIFIED : CODES.UNCONNECTED };
       if (this.peerIdentifier) this.startOver();
@@ -76,7 +77,7 @@ export class ControlCalls {
     this.step(() => this.control.beginClose(systemClock.nowMs()));
   }
 
-  /** Fedlearner forgets a CLOSE that comes before it is ready, so ours is said once more at the end. */
+  /** Fedlearner forgets a CLOSE that comes before it is ready, so we send ours once more at the end. */
   repeatClose(): void {
     if (this.line) this.request(this.line.connection, 'CLOSE').catch(() => {});
   }

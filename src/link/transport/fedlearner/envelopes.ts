@@ -8,7 +8,7 @@ import { decodeTensorProto, encodeTensorProto, isWorthAligning } from './tensor-
 export const IDENTIFIER_HEADER = 'fl-channel-id';
 const INVALID_BLOCK = 7;
 
-export type Mark = { kind: 'start' | 'commit'; iteration: number };
+export type IterationMarker = { kind: 'start' | 'commit'; iteration: number };
 
 /** Data that is decoded only if it turns out not to be a repeat. */
 export interface UnreadData {
@@ -18,7 +18,7 @@ export interface UnreadData {
   read(checkBytes: (bytes: number) => void): DataMessage;
 }
 
-export function encodeEnvelope(seq: number, message: Mark | DataMessage): Writer {
+export function encodeEnvelope(seq: number, message: IterationMarker | DataMessage): Writer {
   const envelope = new Writer().number(1, seq);
   const body = new Writer().number(1, message.iteration);
   if (message.kind !== 'data') return envelope.message(2, new Writer().message(message.kind === 'start' ? 1 : 3, body));
@@ -34,9 +34,9 @@ export function encodeEnvelope(seq: number, message: Mark | DataMessage): Writer
 }
 
 /** The message is undefined if it has no member that we know. */
-export function decodeEnvelope(bytes: Buffer): { seq: number; message?: Mark | UnreadData } {
+export function decodeEnvelope(bytes: Buffer): { seq: number; message?: IterationMarker | UnreadData } {
   let seq = 0;
-  let message: Mark | UnreadData | undefined;
+  let message: IterationMarker | UnreadData | undefined;
   for (const reader = new Reader(bytes); reader.next();) {
     if (reader.field === 1) seq = reader.number();
     else if (reader.field === 2) message = decodePayload(reader.message());
@@ -45,8 +45,8 @@ export function decodeEnvelope(bytes: Buffer): { seq: number; message?: Mark | U
   return { seq, message };
 }
 
-function decodePayload(reader: Reader): Mark | UnreadData | undefined {
-  let message: Mark | UnreadData | undefined;
+function decodePayload(reader: Reader): IterationMarker | UnreadData | undefined {
+  let message: IterationMarker | UnreadData | undefined;
   while (reader.next()) {
     if (reader.field === 1) message = { kind: 'start', iteration: reader.message().firstNumber() };
     else if (reader.field === 2) message = decodeData(reader.message());
@@ -88,7 +88,7 @@ function decodeAny(bytes: Buffer, checkBytes: (bytes: number) => void): Pick<Dat
   return { typeUrl, tensor: { dtype: 'uint8', shape: [value.length], data: new Uint8Array(value) } };
 }
 
-export function encodeOutcome(isSuccess: boolean): Buffer {
+export function encodeStatus(isSuccess: boolean): Buffer {
   return new Writer().message(1, new Writer().number(1, isSuccess ? 0 : INVALID_BLOCK)).toBuffer();
 }
 

@@ -1,6 +1,8 @@
+// Fedlearner's own protocol, for a peer that runs Fedlearner. `FedlearnerLink` joins its three gRPC methods: `Call`
+// (control-calls.ts), `Transmit` (transmit-sender.ts and transmit-receiver.ts) and `LoadDataBlock` (block-calls.ts).
 import type { Metadata } from '@grpc/grpc-js';
 import { CODES } from '../../channel/control.js';
-import { Tally } from '../../channel/link.js';
+import { LinkTotals } from '../../channel/link.js';
 import type { Link, LinkListener, LinkState } from '../../channel/link.js';
 import type { Message } from '../../channel/message.js';
 import { hasConnected, hasPeerClosed } from '../../channel/states.js';
@@ -28,7 +30,7 @@ const LONGEST_CALL_TIMEOUT_MS = 20_000;
 const ENVELOPE_BYTES = 2 ** 16;
 /** If the reply to the peer's CLOSE is lost it asks again, and fails if nobody answers. */
 const LINGER_MS = 1000;
-/** Time for the news of a failure to leave. */
+/** How long to wait for our report of a failure to be sent. */
 const FAILURE_LINGER_MS = 250;
 
 /** The link to a peer that speaks Fedlearner's protocol. */
@@ -38,7 +40,7 @@ export class FedlearnerLink implements Link {
   readonly ready = this.connected.promise;
   readonly ended = this.finished.promise;
   isDialling = false;
-  private readonly tally: Tally;
+  private readonly totals: LinkTotals;
   private readonly calls: ControlCalls;
   private readonly sender: TransmitSender;
   private readonly receiver: TransmitReceiver;
@@ -66,14 +68,14 @@ export class FedlearnerLink implements Link {
     const onFault = (caught: unknown): void => this.fail(toFedbridgeError(caught));
     const onRefused = (code: number): void => this.fail(refusalError(shared.peerName, code));
     const onPeerForgotten = (): void => this.receiver.drop();
-    this.tally = new Tally(settings.stats);
+    this.totals = new LinkTotals(settings.stats);
     this.calls = new ControlCalls(shared, { onChange: () => this.followState(), onPeerForgotten, onFault });
-    this.sender = new TransmitSender(shared, dialler, this.tally, {
+    this.sender = new TransmitSender(shared, dialler, this.totals, {
       onRoom: () => listener.onRoom(),
       onRefused,
       onFault,
     });
-    this.receiver = new TransmitReceiver(settings, this.tally, deliver, onFault);
+    this.receiver = new TransmitReceiver(settings, this.totals, deliver, onFault);
     this.blocks = new BlockCalls(shared, dialler, { deliver, onRefused });
     this.serve();
   }
@@ -87,7 +89,7 @@ export class FedlearnerLink implements Link {
       protocol: 'fedlearner',
       state: this.calls.state,
       roundTripMs: this.calls.roundTripMs,
-      ...this.tally.totals,
+      ...this.totals.counters,
     };
   }
 

@@ -22,7 +22,9 @@ export function isWorthAligning(bytes: Uint8Array): boolean {
   return bytes.length >= SMALLEST_VIEW_BYTES;
 }
 
-/** A view keeps its whole message alive, so only bytes that fill most of theirs are spared a copy. */
+/**
+ * A view keeps its whole message in memory, so bytes are viewed only if they fill most of it, and are otherwise copied.
+ */
 function isWorthViewing(bytes: Uint8Array): boolean {
   return isWorthAligning(bytes) && bytes.length * 1.25 >= bytes.buffer.byteLength;
 }

@@ -1,19 +1,19 @@
 import { status } from '@grpc/grpc-js';
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { CODES } from '../../channel/control.js';
-import type { LinkBasics, Tally } from '../../channel/link.js';
+import type { CommonSettings, LinkTotals } from '../../channel/link.js';
 import { contentBytes, costOf, tensorTooLarge } from '../../channel/message.js';
 import type { Message } from '../../channel/message.js';
 import { ResendFilter } from '../../channel/resend-filter.js';
 import { Alarm, systemClock } from '../../../core/clock.js';
 import { readOneAhead } from '../grpc/grpc-internals.js';
 import type { SendResponse } from '../grpc/methods.js';
-import { decodeEnvelope, encodeOutcome } from './envelopes.js';
+import { decodeEnvelope, encodeStatus } from './envelopes.js';
 
 /** One acknowledgement covers all before it, so they are held back a little. */
 const ACK_WAIT_MS = 5;
 const ACK_EVERY_BYTES = 2 ** 22;
-const SUCCESS = encodeOutcome(true);
+const SUCCESS = encodeStatus(true);
 
 export type TransmitCall = ServerDuplexStream<unknown, SendResponse>;
 
@@ -32,8 +32,8 @@ export class TransmitReceiver {
   private isOpen = false;
 
   constructor(
-    private readonly settings: LinkBasics,
-    private readonly tally: Tally,
+    private readonly settings: CommonSettings,
+    private readonly totals: LinkTotals,
     private readonly deliver: (message: Message) => void,
     private readonly onFault: (caught: unknown) => void,
   ) {}
@@ -50,7 +50,7 @@ export class TransmitReceiver {
     this.drop();
   }
 
-  /** A code on the peer's own stream is the one thing that ends Fedlearner before its heartbeat timeout. */
+  /** An error code on the peer's own stream is the only way to stop Fedlearner before its heartbeat timeout. */
   reportFailure(): void {
     this.stream?.call.write({ code: CODES.EXCEPTION });
     this.stream?.call.end();
@@ -91,11 +91,11 @@ export class TransmitReceiver {
   private handle(stream: Stream, bytes: Buffer): void {
     try {
       const { seq, message } = decodeEnvelope(bytes);
-      if (message && !this.filter.isNew(message)) this.tally.add('duplicates');
+      if (message && !this.filter.isNew(message)) this.totals.add('duplicates');
       else if (message?.kind === 'data') {
         const data = message.read((size) => this.checkSize(message.name, size));
         this.heldBytes += costOf(data);
-        this.tally.add('bytesReceived', contentBytes(data.tensor));
+        this.totals.add('bytesReceived', contentBytes(data.tensor));
         this.deliver(data);
         this.pace();
       } else if (message) this.deliver(message);

@@ -1,7 +1,7 @@
 import { status } from '@grpc/grpc-js';
 import type { ClientDuplexStream, StatusObject } from '@grpc/grpc-js';
 import { ChunkPool } from '../../channel/chunk-pool.js';
-import type { LinkBasics, Tally } from '../../channel/link.js';
+import type { CommonSettings, LinkTotals } from '../../channel/link.js';
 import { contentBytes } from '../../channel/message.js';
 import type { DataMessage } from '../../channel/message.js';
 import { deferred } from '../../../core/deferred.js';
@@ -16,7 +16,7 @@ import { METHODS } from '../grpc/methods.js';
 import type { SendResponse } from '../grpc/methods.js';
 import type { Writer } from '../grpc/protobuf.js';
 import { IDENTIFIER_HEADER, encodeEnvelope } from './envelopes.js';
-import type { Mark } from './envelopes.js';
+import type { IterationMarker } from './envelopes.js';
 
 /** Protobuf's ceiling, less room for an envelope. */
 const MAX_CONTENT_BYTES = 2 ** 31 - 2 ** 16;
@@ -47,9 +47,9 @@ export class TransmitSender {
   private isClosing = false;
 
   constructor(
-    private readonly settings: LinkBasics & { identifier: string; silenceLimitMs: number },
+    private readonly settings: CommonSettings & { identifier: string; silenceLimitMs: number },
     private readonly dialler: Dialler,
-    private readonly tally: Tally,
+    private readonly totals: LinkTotals,
     private readonly events: SenderEvents,
   ) {}
 
@@ -57,7 +57,7 @@ export class TransmitSender {
     return this.unacked.length < this.settings.streamQueueSize && this.queuedBytes < this.settings.maxBufferedBytes;
   }
 
-  send(message: Mark | DataMessage): void {
+  send(message: IterationMarker | DataMessage): void {
     const bytes = message.kind === 'data' ? contentBytes(message.tensor) : 0;
     if (message.kind === 'data' && bytes > MAX_CONTENT_BYTES) {
       const what = `The tensor ${quoted(message.name)} takes ${formatBytes(bytes)}`;
@@ -68,7 +68,7 @@ export class TransmitSender {
     const entry = this.snapshot(this.firstSeq + this.unacked.length, message);
     this.unacked.push(entry);
     this.queuedBytes += entry.envelope.length;
-    if (message.kind === 'data') this.tally.add('bytesSent', bytes);
+    if (message.kind === 'data') this.totals.add('bytesSent', bytes);
     if (this.stream) this.write(this.stream, this.unacked.length - 1);
     this.running ??= this.run();
   }
@@ -85,7 +85,7 @@ export class TransmitSender {
     this.settings.stats.record('channel.queue_bytes', this.queuedBytes);
   }
 
-  private snapshot(seq: number, message: Mark | DataMessage): Entry {
+  private snapshot(seq: number, message: IterationMarker | DataMessage): Entry {
     if (message.kind !== 'data') return { envelope: encodeEnvelope(seq, message) };
     const { dtype, shape, data } = message.tensor;
     if (dtype === 'string' || Array.isArray(data)) {
@@ -103,10 +103,10 @@ export class TransmitSender {
     let patience = 1;
     await this.dialler.keepTrying(async (connection) => {
       if (this.isClosing && this.unacked.length === 0) return true;
-      if (this.everSent > 0) this.tally.add('reconnects');
+      if (this.everSent > 0) this.totals.add('reconnects');
       const seqBefore = this.firstSeq;
       const end = await this.runStream(connection, this.settings.silenceLimitMs * patience);
-      // A slow path and a paused peer look silent too, so each silence in a row earns the next stream more patience.
+      // A slow path and a paused peer look silent too, so each silence in a row lengthens the next stream's timeout.
       if (this.firstSeq > seqBefore) patience = 1;
       if (end === 'silent') patience *= 2;
       return end === 'delivered' || (this.isClosing && this.unacked.length === 0);
@@ -118,7 +118,7 @@ export class TransmitSender {
     const stream = connection.stream(METHODS.transmit, { [IDENTIFIER_HEADER]: this.settings.identifier });
     stream.on('data', (response: SendResponse) => this.stream === stream && this.handleResponse(response));
     stream.once('status', ({ code, details }: StatusObject) => {
-      // Any other status may pass, but sending this message again cannot help.
+      // Any other status may be temporary, but sending this message again cannot help.
       if (code === status.RESOURCE_EXHAUSTED && /larger than/.test(details)) this.events.onFault(tooLarge(details));
       const isDelivered = code === status.OK && stream.writableEnded;
       setImmediate(() => end.resolve(isDelivered ? 'delivered' : 'broken'));
@@ -141,7 +141,7 @@ export class TransmitSender {
   }
 
   private write(stream: ClientDuplexStream<Writer | Buffer, SendResponse>, index: number): void {
-    if (this.firstSeq + index < this.everSent) this.tally.add('resends');
+    if (this.firstSeq + index < this.everSent) this.totals.add('resends');
     else this.everSent++;
     stream.write((this.unacked.at(index) as Entry).envelope);
   }

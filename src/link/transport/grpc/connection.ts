@@ -1,3 +1,5 @@
+// The calling side of gRPC; server.ts is the answering side. We open the sockets ourselves and run grpc-js on them, so
+// that we can count their bytes, explain their failures and drop them at once.
 import { once } from 'node:events';
 import { connect as connectTcp, isIP } from 'node:net';
 import type { Socket } from 'node:net';
@@ -30,7 +32,7 @@ const CLIENT_OPTIONS = {
 export const TIMED_OUT = 'it timed out: a firewall may be dropping the packets';
 
 /** Why the peer could not be reached, in an operator's words. */
-export class DialFault extends Error {
+export class DialError extends Error {
   constructor(
     message: string,
     /** Trying again cannot help. */
@@ -49,22 +51,22 @@ const SOCKET_FAULTS: Record<string, string> = {
   ECONNRESET: 'it hung up without an answer',
 };
 
-export function toDialFault(caught: unknown): DialFault {
-  if (caught instanceof DialFault) return caught;
+export function toDialError(caught: unknown): DialError {
+  if (caught instanceof DialError) return caught;
   const code = systemCodeOf(caught) ?? '';
   if (code === 'ERR_SSL_WRONG_VERSION_NUMBER' || code === 'ERR_SSL_PACKET_LENGTH_TOO_LONG') {
-    return new DialFault('it does not use TLS, and this party does. Give both parties certificates, or neither', true);
+    return new DialError('it does not use TLS, and this party does. Give both parties certificates, or neither', true);
   }
-  if (code.startsWith('ERR_SSL')) return new DialFault(`TLS failed; it may have refused our certificate (${code})`);
+  if (code.startsWith('ERR_SSL')) return new DialError(`TLS failed; it may have refused our certificate (${code})`);
   const { code: grpcCode, details = messageOf(caught) } = caught as Partial<ServiceError>;
   const httpStatus = /HTTP status code (\d+)/.exec(details)?.[1];
   if (httpStatus)
-    return new DialFault(`it answered HTTP ${httpStatus}, not gRPC. If it is a proxy, check what is behind it`);
-  if (grpcCode === status.UNAUTHENTICATED) return new DialFault(printable(details), true);
+    return new DialError(`it answered HTTP ${httpStatus}, not gRPC. If it is a proxy, check what is behind it`);
+  if (grpcCode === status.UNAUTHENTICATED) return new DialError(printable(details), true);
   if (grpcCode === status.UNIMPLEMENTED)
-    return new DialFault('it speaks gRPC, but is neither fedbridge nor Fedlearner');
-  if (grpcCode === status.DEADLINE_EXCEEDED) return new DialFault('the call timed out');
-  return new DialFault(SOCKET_FAULTS[code] ?? printable(details, 200));
+    return new DialError('it speaks gRPC, but is neither fedbridge nor Fedlearner');
+  if (grpcCode === status.DEADLINE_EXCEEDED) return new DialError('the call timed out');
+  return new DialError(SOCKET_FAULTS[code] ?? printable(details, 200));
 }
 
 /** One HTTP/2 connection to the peer. It is never reopened: whoever needs another dials again. */
@@ -76,10 +78,10 @@ export class Connection {
     private readonly route: Route,
   ) {}
 
-  /** Rejects with a DialFault. The signal ends only the attempt, not a connection that was made. */
+  /** Rejects with a DialError. The signal ends only the attempt, not a connection that was made. */
   static async open(route: Route, tls: Tls | undefined, signal: AbortSignal): Promise<Connection> {
     const socket = openSocket(route, tls);
-    const giveUp = (): void => void socket.destroy(new DialFault(TIMED_OUT));
+    const giveUp = (): void => void socket.destroy(new DialError(TIMED_OUT));
     signal.addEventListener('abort', giveUp);
     let socketError: unknown;
     socket.on('error', (error) => (socketError = error));
@@ -88,19 +90,19 @@ export class Connection {
       await once(socket, tls ? 'secureConnect' : 'connect');
       if (!tls) refuseSelfConnection(socket);
       const fault = tls?.faultOf(socket as ReturnType<typeof connectTls>);
-      if (fault) throw new DialFault(`its certificate ${fault}`, true);
+      if (fault) throw new DialError(`its certificate ${fault}`, true);
       // The target is never dialled, since the client is given our socket.
       const options = { ...CLIENT_OPTIONS, 'grpc.default_authority': route.authority };
       client = new Client('ipv4:127.0.0.1:1', credentials.createInsecure(), options);
       const transport = await runOnSocket(client, socket).catch(() => {
-        if (socketError instanceof DialFault || socket.bytesRead === 0) throw toDialFault(socketError ?? hungUp());
-        throw new DialFault(`it answered, but not in gRPC${tls ? '' : ', or it may need TLS'}`);
+        if (socketError instanceof DialError || socket.bytesRead === 0) throw toDialError(socketError ?? hungUp());
+        throw new DialError(`it answered, but not in gRPC${tls ? '' : ', or it may need TLS'}`);
       });
       return new Connection(socket, transport, client, route);
     } catch (caught) {
       client?.close();
       socket.destroy();
-      throw toDialFault(caught);
+      throw toDialError(caught);
     } finally {
       signal.removeEventListener('abort', giveUp);
     }
@@ -116,7 +118,7 @@ export class Connection {
     const options = { deadline: Date.now() + timeoutMs };
     return new Promise((resolve, reject) => {
       const settle = (error: Error | null, response?: Response): void =>
-        error ? reject(toDialFault(error)) : resolve(response as Response);
+        error ? reject(toDialError(error)) : resolve(response as Response);
       this.client.makeUnaryRequest(
         path,
         requestSerialize,
@@ -162,16 +164,16 @@ export class Connection {
 function refuseSelfConnection(socket: Socket): void {
   if (socket.localPort !== socket.remotePort || socket.localAddress !== socket.remoteAddress) return;
   socket.resetAndDestroy();
-  throw new DialFault(SOCKET_FAULTS.ECONNREFUSED);
+  throw new DialError(SOCKET_FAULTS.ECONNREFUSED);
 }
 
-const hungUp = (): DialFault => new DialFault(SOCKET_FAULTS.ECONNRESET);
+const hungUp = (): DialError => new DialError(SOCKET_FAULTS.ECONNRESET);
 
 function openSocket({ address }: Route, tls: Tls | undefined): Socket {
   const target = { ...address, lookup: sharedLookup };
   if (!tls) return connectTcp({ ...target, noDelay: true });
   const servername = tls.peerName && !isIP(tls.peerName) ? tls.peerName : undefined;
-  // `Tls.faultOf` judges the certificate before a byte is sent, and can say what is wrong with it.
+  // `Tls.faultOf` checks the certificate before a byte is sent, and can say what is wrong with it.
   const leaveToUs = { rejectUnauthorized: false, checkServerIdentity: () => undefined };
   return connectTls({ ...target, ...tls.context, ...leaveToUs, servername, ALPNProtocols: ['h2'] }).setNoDelay();
 }

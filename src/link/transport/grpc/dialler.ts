@@ -1,8 +1,8 @@
 import { LONGEST_RETRY_MS, retryDelayMs } from '../../channel/backoff.js';
 import { pause, systemClock } from '../../../core/clock.js';
 import { deferred } from '../../../core/deferred.js';
-import { Connection, toDialFault } from './connection.js';
-import type { DialFault } from './connection.js';
+import { Connection, toDialError } from './connection.js';
+import type { DialError } from './connection.js';
 import type { Route } from '../net/route.js';
 import type { Tls } from '../net/tls.js';
 
@@ -18,10 +18,10 @@ export class Dialler {
     private readonly route: Route,
     private readonly tls: Tls | undefined,
     private readonly signal: AbortSignal,
-    private readonly onFault: (fault: DialFault) => void,
+    private readonly onFault: (fault: DialError) => void,
   ) {}
 
-  /** Lends one connection after another to `use`, with backoff between them, until it resolves to true. */
+  /** Passes one new connection after another to `use`, with backoff between them, until it resolves to true. */
   async keepTrying(use: (connection: Connection) => Promise<boolean>): Promise<void> {
     for (let failures = 0; !this.signal.aborted;) {
       // The backoff after a failed attempt counts from its start, so that a long one is followed by no gap.
@@ -33,7 +33,7 @@ export class Dialler {
         sinceMs = systemClock.nowMs();
         if (sinceMs - connectedAtMs > STEADY_MS) failures = 0;
       } catch (caught) {
-        if (!this.signal.aborted) this.onFault(toDialFault(caught));
+        if (!this.signal.aborted) this.onFault(toDialError(caught));
       }
       await pause(Math.max(0, sinceMs + retryDelayMs(++failures) - systemClock.nowMs()), this.signal);
     }
@@ -65,7 +65,7 @@ export class Dialler {
       attempts.push(attempt);
       Connection.open(this.route, this.tls, attempt.signal).then(
         (connection) => (isOver || winner ? connection.destroy() : outcome.resolve((winner = connection))),
-        (fault: DialFault) => attempts.includes(attempt) && outcome.reject(fault),
+        (fault: DialError) => attempts.includes(attempt) && outcome.reject(fault),
       );
     };
     const giveUp = (): void => attempts[0].abort();

@@ -44,7 +44,7 @@ export function runOnSocket(client: Client, socket: Socket): Promise<Transport> 
   });
 }
 
-/** grpc-js keeps a call's metadata, status and end. Its messages, both ways, are the taker's. */
+/** grpc-js still handles the call's metadata, status and end. The caller reads and writes its messages. */
 function takeMessages(stream: Http2Stream): Http2Stream {
   return stream.removeAllListeners('data').pause();
 }

@@ -5,7 +5,7 @@ import type { MethodDefinition, ServerDuplexStream, ServerUnaryCall, sendUnaryDa
 import type { Address } from '../../../core/net/address.js';
 import type { Logger } from '../../../core/logger.js';
 import { WINDOW_BYTES } from './connection.js';
-import { Doorway, MAX_STREAMS_PER_CONNECTION, callerOf } from '../net/tcp-listener.js';
+import { TcpListener, MAX_STREAMS_PER_CONNECTION, callerOf } from '../net/tcp-listener.js';
 import { http2ServerOf, limitNextCalls } from './grpc-internals.js';
 import { GRPC_PREFIX_BYTES } from './protobuf.js';
 import type { Tls } from '../net/tls.js';
@@ -24,14 +24,14 @@ export class Server {
     'grpc.enable_channelz': 0,
     'grpc.max_concurrent_streams': MAX_STREAMS_PER_CONNECTION,
   });
-  private readonly doorway: Doorway;
+  private readonly listener: TcpListener;
   /** The connections that still have HTTP/2's small default windows. */
   private readonly narrow = new Map<string, ServerHttp2Session>();
   private readonly streamLimits = new Map<string | undefined, StreamLimit>();
 
   constructor(tls: Tls | undefined, logger: Logger) {
     const injector = this.grpc.createConnectionInjector(ServerCredentials.createInsecure());
-    this.doorway = new Doorway(tls, logger, (socket) => injector.injectConnection(socket));
+    this.listener = new TcpListener(tls, logger, (socket) => injector.injectConnection(socket));
     http2ServerOf(this.grpc)
       .on('session', (session) => {
         const caller = callerOf(session.socket);
@@ -64,7 +64,7 @@ export class Server {
   }
 
   listen(address: Address): Promise<void> {
-    return this.doorway.open(address);
+    return this.listener.open(address);
   }
 
   /** Lifts the limits on a caller that has shown the token. Returns its socket, unless it has gone. */
@@ -74,19 +74,19 @@ export class Server {
       session.settings({ initialWindowSize: WINDOW_BYTES });
       session.setLocalWindowSize(WINDOW_BYTES);
     }
-    return this.doorway.trust(caller);
+    return this.listener.trust(caller);
   }
 
   get lastRefusal(): string | undefined {
-    return this.doorway.lastRefusal;
+    return this.listener.lastRefusal;
   }
 
   logRefusal(caller: string, why: string): void {
-    this.doorway.logRefusal(caller, why);
+    this.listener.logRefusal(caller, why);
   }
 
   async close(): Promise<void> {
-    await this.doorway.close();
+    await this.listener.close();
     this.grpc.forceShutdown();
   }
 
@@ -106,7 +106,7 @@ export class Server {
 
 /**
  * Ends a unary call that goes on past its one message, before grpc-js sees the rest. It would start to inflate every
- * message in a chunk at once, so a few kilobytes of empty ones from a stranger would take megabytes.
+ * message in a chunk at once, so a few kilobytes of empty ones from an unknown caller would take megabytes.
  */
 function allowOneMessage(stream: ServerHttp2Stream): void {
   const prefix = Buffer.alloc(GRPC_PREFIX_BYTES);

@@ -42,7 +42,9 @@ export function refusalIn({ code, refusal }: CallResponse): Refusal | undefined 
   return code ? 'TRY_AGAIN' : undefined;
 }
 
-/** What a lasting refusal means, worded to fit the log of the party that gives it and the error of the one that gets it. */
+/**
+ * What a permanent refusal means. The same words serve the log of the party that refuses and the error of the other.
+ */
 export function explain(refusal: Refusal, role: Role): string | undefined {
   const explanations: Partial<Record<Refusal, string>> = {
     WRONG_TOKEN: `the tokens differ. Give both parties the same ${flagOf('token')}, ${flagOf('tokenFile')} or FEDBRIDGE_TOKEN`,

@@ -9,11 +9,11 @@ import type { Hello, Refusal } from '../../channel/identity.js';
 import type { Direction } from '../../channel/lanes.js';
 import { systemClock } from '../../../core/clock.js';
 import { toFedbridgeError } from '../../../core/errors.js';
-import { DialFault, MAX_FRAME_BYTES, toDialFault } from '../grpc/connection.js';
+import { DialError, MAX_FRAME_BYTES, toDialError } from '../grpc/connection.js';
 import type { Connection } from '../grpc/connection.js';
 import type { Dialler } from '../grpc/dialler.js';
 import { decodeFrame, encodeFrame } from './frame-codec.js';
-import { Gatekeeper } from './peer-admission.js';
+import { PeerAdmission } from './peer-admission.js';
 import {
   ANSWER_HEADER,
   CALL_HEADER,
@@ -42,7 +42,7 @@ interface OpenCall {
 
 /** Supplies a session with lanes: gRPC streams that we dial, and those that we accept. */
 export class GrpcLanes {
-  private readonly gatekeeper: Gatekeeper;
+  private readonly peerAdmission: PeerAdmission;
 
   constructor(
     private readonly settings: LinkSettings,
@@ -50,7 +50,7 @@ export class GrpcLanes {
     private readonly driver: SessionDriver,
     private readonly onRefused: (refusal: Refusal) => void,
   ) {
-    this.gatekeeper = new Gatekeeper(hello, driver);
+    this.peerAdmission = new PeerAdmission(hello, driver);
   }
 
   serve(server: Server): void {
@@ -68,16 +68,16 @@ export class GrpcLanes {
 
   /** Answers a CONNECT that has a hello. Only a restart of the peer changes anything. */
   answer(request: CallRequest | undefined, log: (why: string) => void): CallResponse {
-    const refusal = this.judge(request);
+    const refusal = this.refusalFor(request);
     const why = refusal && explain(refusal, this.hello.role);
     if (why) log(why);
     return refusal ? refusing(refusal) : { code: CODES.OK, hello: toWire(this.hello) };
   }
 
-  private judge(request: CallRequest | undefined): Refusal | undefined {
+  private refusalFor(request: CallRequest | undefined): Refusal | undefined {
     if (!request || !tokensMatch(this.settings.token, request.token)) return 'WRONG_TOKEN';
     const caller = fromWire(request.hello);
-    return caller ? this.gatekeeper.judgeCaller(caller, request.peerIdentifier) : 'NO_COMMON_VERSION';
+    return caller ? this.peerAdmission.checkCaller(caller, request.peerIdentifier) : 'NO_COMMON_VERSION';
   }
 
   private accept(server: Server, call: ServerDuplexStream<Buffer, Buffer>, direction: Direction): void {
@@ -121,12 +121,12 @@ export class GrpcLanes {
       call.once('metadata', (metadata: Metadata) => {
         cancelTimeout();
         const peer = this.peerIn(answerIn(metadata));
-        if (!peer) return reject(new DialFault('it is not ready for this party'));
+        if (!peer) return reject(new DialError('it is not ready for this party'));
         close = this.attach({ call, stream, socket: connection.socket }, { direction, origin: 'dialled' }, peer);
       });
       call.once('status', (status: StatusObject) => {
         cancelTimeout();
-        if (!close) return reject(toDialFault(status));
+        if (!close) return reject(toDialError(status));
         // Frames that came before the status are still on their way to us.
         setImmediate(() => {
           close?.();
@@ -138,14 +138,14 @@ export class GrpcLanes {
 
   private peerIn(answer: CallResponse | undefined): Hello | undefined {
     const peer = fromWire(answer?.hello);
-    const refusal = (answer && refusalIn(answer)) ?? (peer && this.gatekeeper.judgeAnswerer(peer));
+    const refusal = (answer && refusalIn(answer)) ?? (peer && this.peerAdmission.checkCallee(peer));
     if (!refusal) return peer;
-    this.gatekeeper.handleRefusal(refusal);
+    this.peerAdmission.handleRefusal(refusal);
     this.onRefused(refusal);
     return undefined;
   }
 
-  /** Returns what to call when the stream has closed. */
+  /** Returns a function to call when the stream has closed. */
   private attach(
     { call, stream, socket }: OpenCall,
     place: Pick<Lane, 'direction' | 'origin'>,

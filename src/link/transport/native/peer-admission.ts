@@ -5,7 +5,7 @@ import { otherRole } from '../../../core/role.js';
 import type { SessionDriver } from './session-driver.js';
 
 /** Decides which lanes a session gets, and fails it when its peer turns out to have been restarted. */
-export class Gatekeeper {
+export class PeerAdmission {
   /** Who last answered at the address that we dial. */
   private dialledIdentifier?: string;
 
@@ -14,16 +14,18 @@ export class Gatekeeper {
     private readonly driver: SessionDriver,
   ) {}
 
-  /** Judges a caller that holds the token. It names us in `addressee` once it has settled on a peer. */
-  judgeCaller(caller: Hello, addressee: string | undefined): Refusal | undefined {
-    const refusal = this.judgeParty(caller);
+  /**
+   * Checks a caller that holds the token. A caller that already has a peer gives that peer's identifier as `addressee`.
+   */
+  checkCaller(caller: Hello, addressee: string | undefined): Refusal | undefined {
+    const refusal = this.checkParty(caller);
     return addressee && addressee !== this.hello.identifier ? 'OTHER_INSTANCE' : refusal;
   }
 
-  /** Judges the party that accepted our call. */
-  judgeAnswerer(answerer: Hello): Refusal | undefined {
-    const refusal = this.judgeParty(answerer);
-    if (!refusal) this.dialledIdentifier = answerer.identifier;
+  /** Checks the party that accepted our call. */
+  checkCallee(callee: Hello): Refusal | undefined {
+    const refusal = this.checkParty(callee);
+    if (!refusal) this.dialledIdentifier = callee.identifier;
     return refusal;
   }
 
@@ -33,7 +35,7 @@ export class Gatekeeper {
     if (hasLeftItsAddress && laneCount === 0 && !isOver) this.reportRestart();
   }
 
-  private judgeParty(party: Hello): Refusal | undefined {
+  private checkParty(party: Hello): Refusal | undefined {
     const { settledPeer, isOver } = this.driver;
     const admission = admit(this.hello, settledPeer, party);
     if (admission === 'SAME_ROLE' || admission === 'NO_COMMON_VERSION') return admission;

@@ -1,7 +1,10 @@
+// Our own protocol on the network. The `SessionDriver` feeds frames and the time into a pure `Session` and writes what
+// comes out. `GrpcLanes` supplies its streams, `PeerAdmission` decides who may open one, and frame-codec.ts gives the
+// bytes.
 import type { Frame } from '../../channel/frame.js';
 import type { Hello } from '../../channel/identity.js';
 import type { Direction } from '../../channel/lanes.js';
-import { Tally } from '../../channel/link.js';
+import { LinkTotals } from '../../channel/link.js';
 import type { Link, LinkListener, LinkState } from '../../channel/link.js';
 import type { Message } from '../../channel/message.js';
 import { Session, silenceLimitMs } from '../../channel/session.js';
@@ -43,7 +46,7 @@ export class SessionDriver implements Link {
   /** Resolves once both parties have connected. */
   readonly ready = this.connected.promise;
   readonly ended = this.finished.promise;
-  private readonly tally: Tally;
+  private readonly totals: LinkTotals;
   private readonly alarm: Alarm;
   /** Each lane, with its byte count when it was last looked at. */
   private readonly lanes = new Map<Lane, number>();
@@ -55,14 +58,14 @@ export class SessionDriver implements Link {
   private hasReportedReady = false;
   private hasReportedClose = false;
   private wokeAtMs = 0;
-  private hasPutOffJudging = false;
+  private hasDeferredDeadlines = false;
 
   constructor(
     private readonly settings: SessionSettings,
     private readonly clock: Clock,
     private readonly listener: LinkListener,
   ) {
-    this.tally = new Tally(settings.stats);
+    this.totals = new LinkTotals(settings.stats);
     this.alarm = new Alarm(clock, () => this.wake());
   }
 
@@ -91,7 +94,7 @@ export class SessionDriver implements Link {
 
   state(): LinkState {
     const { state = 'CONNECTING_UNCONNECTED', roundTripMs = 0 } = this.session?.control ?? {};
-    return { protocol: 'fedbridge', state, roundTripMs, ...this.tally.totals };
+    return { protocol: 'fedbridge', state, roundTripMs, ...this.totals.counters };
   }
 
   send(message: Message): void {
@@ -133,11 +136,11 @@ export class SessionDriver implements Link {
       if (isNewPeer || (other.origin === lane.origin && other.direction === lane.direction)) this.drop(other);
     }
     if (isNewPeer) {
-      this.session = new Session(this.settings, peer, this.tally);
+      this.session = new Session(this.settings, peer, this.totals);
       this.slotsUsed.clear();
     }
     const slot = `${lane.origin} ${lane.direction}`;
-    if (this.slotsUsed.has(slot)) this.tally.add('reconnects');
+    if (this.slotsUsed.has(slot)) this.totals.add('reconnects');
     this.slotsUsed.add(slot);
     this.lanes.set(lane, lane.bytesRead());
     this.run((session, nowMs) => session.handleLaneOpened(lane, lane.direction, nowMs));
@@ -175,13 +178,14 @@ export class SessionDriver implements Link {
       for (const [lane, seen] of this.lanes) {
         const bytesRead = lane.bytesRead();
         this.lanes.set(lane, bytesRead);
-        // They came at some time since the last look, which is at most one pulse ago.
-        if (bytesRead > seen) session.handleProgress(lane, nowMs - session.pulseIntervalMs);
+        // The bytes came at some time since the last check, which was at most one keepalive interval ago.
+        if (bytesRead > seen) session.handleProgress(lane, nowMs - session.keepaliveIntervalMs);
       }
-      // After a stall of our own, the peer's signs of life may be waiting unread, so look once more before judging.
-      this.hasPutOffJudging = !this.hasPutOffJudging && nowMs - this.wokeAtMs > 2 * session.pulseIntervalMs;
+      // If our own event loop stalled, the peer's bytes may be waiting unread, so read once more before applying
+      // deadlines.
+      this.hasDeferredDeadlines = !this.hasDeferredDeadlines && nowMs - this.wokeAtMs > 2 * session.keepaliveIntervalMs;
       this.wokeAtMs = nowMs;
-      if (this.hasPutOffJudging) return;
+      if (this.hasDeferredDeadlines) return;
       for (const lane of session.handleTime(nowMs)) {
         this.settings.logger.debug('Dropping a connection that has gone silent.');
         this.drop(lane);
@@ -236,7 +240,7 @@ export class SessionDriver implements Link {
     lane.write({ acked: 0, released: 0, firstSeq: 0, parts: [], failure });
   }
 
-  /** The peer answers our failure with its own, and leaves the hanging up to us. */
+  /** The peer acknowledges our failure by sending its own, and then waits for us to hang up. */
   private awaitAnswer(decode: () => Frame): void {
     if (!this.failure || this.session?.hasPeerFailed) return;
     try {

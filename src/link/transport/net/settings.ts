@@ -1,4 +1,6 @@
-import type { LinkBasics, Protocol } from '../../channel/link.js';
+// The link's options, with their checks and defaults. The rest of this folder is what lies below gRPC: the listening
+// socket, TLS, name lookups and the route to the peer.
+import type { CommonSettings, Protocol } from '../../channel/link.js';
 import { formatAddress, isLoopback, parseAddress } from '../../../core/net/address.js';
 import type { Address } from '../../../core/net/address.js';
 import { FedbridgeError, invalidArgument } from '../../../core/errors.js';
@@ -53,7 +55,7 @@ export interface LinkOptions {
   expectedRunKey?: string;
 }
 
-export interface LinkSettings extends LinkBasics {
+export interface LinkSettings extends CommonSettings {
   route?: Route;
   listen?: Address;
   token: string;

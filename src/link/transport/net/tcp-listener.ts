@@ -10,9 +10,9 @@ import type { Logger } from '../../../core/logger.js';
 import { flagOf } from '../../../core/text.js';
 import type { Tls } from './tls.js';
 
-const MAX_STRANGERS = 64;
+const MAX_UNTRUSTED = 64;
 const MAX_TRUSTED = 256;
-const STRANGER_LIFETIME_MS = 10_000;
+const UNTRUSTED_LIFETIME_MS = 10_000;
 export const MAX_STREAMS_PER_CONNECTION = 16;
 const MAX_REFUSALS_LOGGED_PER_MINUTE = 10;
 const TLS_HANDSHAKE_BYTE = 0x16;
@@ -21,11 +21,11 @@ const TLS_HANDSHAKE_BYTE = 0x16;
 export const callerOf = (socket: Socket): string => `${socket.remoteAddress}:${socket.remotePort}`;
 
 /** The listening socket. It checks TLS, and bounds what callers can hold until they have shown the token. */
-export class Doorway {
+export class TcpListener {
   lastRefusal?: string;
   private readonly server = createTcpServer({ noDelay: true }, (socket) => this.receive(socket));
   private readonly tlsServer?: Server;
-  private readonly strangers = new Map<string, Socket>();
+  private readonly untrusted = new Map<string, Socket>();
   private readonly trusted = new Map<string, Socket>();
   private readonly logged = new Set<string>();
   private loggedSinceMs = 0;
@@ -36,7 +36,7 @@ export class Doorway {
     private readonly admit: (socket: Socket) => void,
   ) {
     if (!tls) return;
-    // Certificates are judged after the handshake, so that a refused caller can be told why.
+    // Certificates are checked after the handshake, so that a refused caller can be told why.
     const options = { ...tls.context, requestCert: true, rejectUnauthorized: false, ALPNProtocols: ['h2'] };
     this.tlsServer = createTlsServer(options, (socket) => this.receiveSecure(socket, tls));
   }
@@ -48,8 +48,8 @@ export class Doorway {
 
   /** Returns the caller's TCP socket. */
   trust(caller: string): Socket | undefined {
-    const socket = this.strangers.get(caller);
-    if (this.strangers.delete(caller) && socket) remember(this.trusted, caller, socket, MAX_TRUSTED);
+    const socket = this.untrusted.get(caller);
+    if (this.untrusted.delete(caller) && socket) addEvictingOldest(this.trusted, caller, socket, MAX_TRUSTED);
     return this.trusted.get(caller);
   }
 
@@ -67,18 +67,18 @@ export class Doorway {
 
   async close(): Promise<void> {
     const closed = new Promise((resolve) => this.server.close(resolve));
-    for (const socket of [...this.strangers.values(), ...this.trusted.values()]) socket.destroy();
+    for (const socket of [...this.untrusted.values(), ...this.trusted.values()]) socket.destroy();
     await closed;
   }
 
   private receive(socket: Socket): void {
     const caller = callerOf(socket);
-    remember(this.strangers, caller, socket, MAX_STRANGERS);
-    const expiry = setTimeout(() => this.strangers.get(caller) === socket && socket.destroy(), STRANGER_LIFETIME_MS);
+    addEvictingOldest(this.untrusted, caller, socket, MAX_UNTRUSTED);
+    const expiry = setTimeout(() => this.untrusted.get(caller) === socket && socket.destroy(), UNTRUSTED_LIFETIME_MS);
     socket.on('error', () => {});
     socket.once('close', () => {
       clearTimeout(expiry);
-      for (const sockets of [this.strangers, this.trusted]) if (sockets.get(caller) === socket) sockets.delete(caller);
+      for (const sockets of [this.untrusted, this.trusted]) if (sockets.get(caller) === socket) sockets.delete(caller);
     });
     socket.once('readable', () => {
       const opening = socket.read() as Buffer | null;
@@ -95,7 +95,7 @@ export class Doorway {
       socket.resume().end('This port does not use TLS.\n');
     } else if (this.tls) {
       this.logRefusal(callerOf(socket), 'it has no TLS certificate');
-      turnAway(
+      refuseAllCalls(
         socket,
         `it uses TLS, and this party has no certificate. Give ${flagOf('tlsCert')}, ${flagOf('tlsKey')} and ${flagOf('tlsCa')}`,
       );
@@ -107,12 +107,12 @@ export class Doorway {
     const fault = tls.faultOf(socket);
     if (!fault) return this.admit(socket);
     this.logRefusal(callerOf(socket), `its certificate ${fault}`);
-    turnAway(socket, `it refused our certificate, which ${fault}`);
+    refuseAllCalls(socket, `it refused our certificate, which ${fault}`);
   }
 }
 
 /** Adds a socket, making room by dropping the oldest. */
-function remember(sockets: Map<string, Socket>, caller: string, socket: Socket, limit: number): void {
+function addEvictingOldest(sockets: Map<string, Socket>, caller: string, socket: Socket, limit: number): void {
   for (const [oldCaller, oldest] of sockets) {
     if (sockets.size < limit) break;
     sockets.delete(oldCaller);
@@ -121,8 +121,8 @@ function remember(sockets: Map<string, Socket>, caller: string, socket: Socket, 
   sockets.set(caller, socket);
 }
 
-/** Answers every call with UNAUTHENTICATED and the reason, without letting it near our services. */
-function turnAway(socket: Socket, reason: string): void {
+/** Answers every call on the socket with UNAUTHENTICATED and the reason. Our services never see them. */
+function refuseAllCalls(socket: Socket, reason: string): void {
   const answer = {
     ':status': 200,
     'content-type': 'application/grpc',

@@ -123,12 +123,12 @@ export class Network {
     this.ends.add(near).add(far);
     const addressee = party.driver.settledPeer?.identifier;
     near.transmit(() => {
-      const refusal = far.party.gatekeeper.judgeCaller(party.hello, addressee);
+      const refusal = far.party.peerAdmission.checkCaller(party.hello, addressee);
       far.transmit(() => {
         cancelTimeout();
-        const verdict = refusal ?? party.gatekeeper.judgeAnswerer(far.party.hello);
+        const verdict = refusal ?? party.peerAdmission.checkCallee(far.party.hello);
         if (!verdict) return void (near.events = party.driver.attach(near, far.party.hello));
-        party.gatekeeper.handleRefusal(verdict);
+        party.peerAdmission.handleRefusal(verdict);
         near.destroy();
       });
       if (!refusal) far.events = far.party.driver.attach(far, party.hello);

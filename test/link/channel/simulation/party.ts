@@ -1,4 +1,4 @@
-// One life of a simulated party: the real bridge, driver and gatekeeper, under a program that checks what it receives.
+// One life of a simulated party: the real bridge, driver and admission, under a program that checks what it receives.
 import assert from 'node:assert/strict';
 import { Iterations } from '../../../../src/link/bridge/iterations.js';
 import { PROTOCOL_VERSIONS } from '../../../../src/link/channel/identity.js';
@@ -6,7 +6,7 @@ import { creditCost } from '../../../../src/link/channel/message.js';
 import { silentLogger } from '../../../../src/core/logger.js';
 import { otherRole } from '../../../../src/core/role.js';
 import { noStats } from '../../../../src/core/stats.js';
-import { Gatekeeper } from '../../../../src/link/transport/native/peer-admission.js';
+import { PeerAdmission } from '../../../../src/link/transport/native/peer-admission.js';
 import { SessionDriver } from '../../../../src/link/transport/native/session-driver.js';
 
 const contentOf = (role, iteration, index, size) => Buffer.alloc(size, `${role} ${iteration} ${index}.`);
@@ -30,7 +30,7 @@ export class Party {
     const settings = { ...limits, streamQueueSize, receiveTimeoutMs: 1e6, logger: silentLogger, stats: noStats };
     this.bridge = new Iterations(settings, clock, (listener) => this.#watchedDriver(settings, listener));
     this.driver = this.bridge.link;
-    this.gatekeeper = new Gatekeeper(this.hello, this.driver);
+    this.peerAdmission = new PeerAdmission(this.hello, this.driver);
     this.mostQueuedBytes = maxBufferedBytes + largest(this.plan);
     this.mostHeldBytes = maxBufferedBytes + creditCost(largest(this.peerPlan), 't0');
     world.lives.set(identifier, this);
