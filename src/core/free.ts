@@ -18,10 +18,15 @@ function closedPort(): MessagePort {
  * memory while it is still in the CPU's cache. Memory left to the garbage collector costs ten times as much to fill.
  */
 export function freeTensors(tensors: Iterable<Tensor | undefined>): void {
+  const arrays: ArrayBufferView[] = [];
+  for (const tensor of tensors) if (tensor && !Array.isArray(tensor.data)) arrays.push(tensor.data);
+  freeArrays(arrays);
+}
+
+/** The same for plain arrays. One that is only a part of its buffer is left alone. */
+export function freeArrays(arrays: readonly ArrayBufferView[]): void {
   const buffers: ArrayBuffer[] = [];
-  for (const tensor of tensors) {
-    if (!tensor || Array.isArray(tensor.data)) continue;
-    const { buffer, byteLength } = tensor.data;
+  for (const { buffer, byteLength } of arrays) {
     const ownsBuffer = byteLength >= SMALLEST_FREED_BYTES && byteLength === buffer.byteLength;
     if (ownsBuffer && buffer instanceof ArrayBuffer && !buffers.includes(buffer)) buffers.push(buffer);
   }

@@ -3,7 +3,7 @@ import { silentLogger } from '../core/logger.js';
 import { flagOf, formatCount, printable } from '../core/text.js';
 import { compareText } from './read/cells.js';
 import { counted, listNames } from './read/faults.js';
-import { describeIds } from './table/ids.js';
+import { describeIds } from './ids/id-kinds.js';
 import { readTable } from './table/read-table.js';
 import {
   type CategoryColumn,

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { inspectTable } from '../../src/data/inspect.js';
-import { describeIds } from '../../src/data/table/ids.js';
+import { describeIds } from '../../src/data/ids/id-kinds.js';
 import { digestRows } from '../../src/data/table/digest-rows.js';
 import { scratchFile } from '../support/scratch.js';
 import { csv, range, read, refusal, valuesOf } from './support.js';

@@ -1,6 +1,7 @@
 /** Far above real use: they exist so that a wrong or damaged file is refused before it fills the memory. */
 export const MAX_LINE_CHARS = 4 * 2 ** 20;
 export const MAX_RECORD_BYTES = 16 * 2 ** 20;
+export const MAX_ID_CHARS = 65_536;
 export const MAX_COLUMNS = 50_000;
 export const MAX_CATEGORIES = 2_000_000;
 export const MAX_CLASSES = 10_000;

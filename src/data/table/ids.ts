@@ -1,84 +1,202 @@
+import type { FedbridgeError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
-import { copyText, textOf } from '../read/cells.js';
-import { dataError, locate } from '../read/faults.js';
-import type { Cell, RowSource } from '../read/row-source.js';
-import { TextIndex } from './storage/text-index.js';
+import { IdFormat, InvalidId } from '../ids/id-format.js';
+import { IdIndex } from '../ids/id-index.js';
+import { PackedIds } from '../ids/packed-ids.js';
+import { mayBeRounded, ROUNDING_ADVICE, RoundingDetector } from '../ids/rounding.js';
+import { RowIds } from '../ids/row-ids.js';
+import { hashText, textOf } from '../read/cells.js';
+import { counted, dataError, locate } from '../read/faults.js';
+import { MAX_ID_CHARS } from '../read/limits.js';
+import type { Batch, Cell, RowSource } from '../read/row-source.js';
+import type { SelectedColumn } from './inference/schema.js';
 import type { ReadOptions } from './table.js';
 
-/** Collects the ids, and applies the rule for repeated and empty ones. */
-export class IdCollector {
-  skippedCount = 0;
-  private readonly index = new TextIndex();
-  /** When every row is kept, the ids bypass the index. */
-  readonly ids = this.index.texts;
+const TOTALS_ROW = /^(grand )?(totals?|sum):?$/i;
+const NOT_ASCII = /\P{ASCII}/u;
+
+/** A repeated or empty id. What to advise depends on the rest of the file, so `explainRefusal` completes the message. */
+export class RefusedId extends Error {
+  constructor(
+    message: string,
+    readonly isEmpty: boolean,
+  ) {
+    super(message);
+  }
+}
+
+/** Makes the key of a row's id from its cells. */
+class IdReader {
+  readonly format: IdFormat;
+  /** The id columns of the last row that was read, as the file spells them. */
+  readonly texts: string[] = [];
 
   constructor(
     private readonly source: RowSource,
-    private readonly column: string,
-    private readonly duplicates: NonNullable<ReadOptions['duplicates']>,
-    private readonly placeOfRow: (row: number) => number,
-  ) {}
-
-  /** Whether the row is kept. */
-  add(cell: Cell, place: number): boolean {
-    const id = this.idOf(cell, place);
-    if (this.duplicates === 'keep') {
-      this.ids.push(copyText(id));
-      return true;
-    }
-    const row = this.ids.length;
-    const firstRow = id === '' ? undefined : this.index.numberOf(id);
-    if (firstRow === row) return true;
-    if (this.duplicates === 'refuse') throw this.refusal(id, place, firstRow);
-    this.skippedCount++;
-    return false;
+    private readonly columns: SelectedColumn[],
+    options: ReadOptions,
+  ) {
+    this.format = new IdFormat(options.idFormat);
+    this.format.checkColumnCount(columns.length);
   }
 
-  private idOf(cell: Cell, place: number): string {
+  keyOf(row: Cell[], place: number): string {
+    const { columns, texts } = this;
+    for (let i = 0; i < columns.length; i++) texts[i] = this.textOf(row[columns[i].index], place, i);
+    try {
+      const isPlain = this.source.format === 'tfrecord' || !texts.some((text) => NOT_ASCII.test(text));
+      return this.format.keyOf(isPlain ? texts : texts.map((text) => text.normalize()));
+    } catch (caught) {
+      throw caught instanceof InvalidId ? dataError(`${this.locate(place, caught.column)}: ${caught.message}`) : caught;
+    }
+  }
+
+  /** Without a column, it names all of the id columns. */
+  locate(place: number, column?: number): string {
+    const names = this.columns.map(({ name }) => name);
+    return locate(this.source, place, column === undefined ? names.join() : names[column]);
+  }
+
+  private textOf(cell: Cell, place: number, column: number): string {
     if (Array.isArray(cell) || (typeof cell === 'number' && Math.abs(cell) > Number.MAX_SAFE_INTEGER)) {
       const found = Array.isArray(cell) ? 'a list' : 'a floating-point number, which has lost digits';
-      throw dataError(`${locate(this.source, place, this.column)}: the id is ${found}. Store ids as text.`);
+      throw dataError(`${this.locate(place, column)}: the id is ${found}. Store ids as text.`);
+    }
+    if (typeof cell === 'string' && cell.length > MAX_ID_CHARS) {
+      throw dataError(
+        `${this.locate(place, column)}: the id has ${formatCount(cell.length)} characters, and the limit is ` +
+          `${formatCount(MAX_ID_CHARS)}. Check ${flagOf('idColumn')}.`,
+      );
     }
     // The example id check hashes the very bytes of a TFRecord's ids.
     if (this.source.format === 'tfrecord') return String(cell ?? '');
-    return Number.isNaN(cell) ? '' : textOf(cell).normalize();
+    return Number.isNaN(cell) ? '' : textOf(cell);
+  }
+}
+
+/** Collects the ids, and applies the rule for repeated and empty ones. */
+export class IdCollector {
+  private readonly reader: IdReader;
+  private readonly ids: RowIds;
+  private readonly index: IdIndex;
+  private readonly rounding = new RoundingDetector();
+  private skippedCount = 0;
+
+  constructor(
+    private readonly source: RowSource,
+    columns: SelectedColumn[],
+    private readonly options: ReadOptions,
+    private readonly placeOfRow: (row: number) => number,
+  ) {
+    this.reader = new IdReader(source, columns, options);
+    this.ids = new RowIds(
+      columns.map(({ name }) => name),
+      this.reader.format,
+    );
+    this.index = new IdIndex(this.ids);
   }
 
-  private refusal(id: string, place: number, earlierRow: number | undefined): Error {
+  /** Whether the row is kept. */
+  add(row: Cell[], place: number): boolean {
+    const { reader, ids } = this;
+    const { duplicates = 'refuse' } = this.options;
+    const key = reader.keyOf(row, place);
+    for (const text of reader.texts) this.rounding.add(text, place);
+    if (duplicates !== 'keep') {
+      const earlierRow = key === '' ? undefined : this.index.add(key, ids.length);
+      if (key === '' || earlierRow !== undefined) {
+        if (duplicates === 'refuse') throw this.refusal(place, earlierRow);
+        this.skippedCount++;
+        return false;
+      }
+    }
+    ids.pushSpelt(key, reader.texts);
+    return true;
+  }
+
+  finish(): RowIds {
+    const { ids } = this;
+    this.index.free();
+    const [lastId] = ids.length > 0 ? ids.spelling(ids.length - 1) : [''];
+    if (this.source.format === 'csv' && TOTALS_ROW.test(lastId)) {
+      const where = this.reader.locate(this.placeOfRow(ids.length - 1), 0);
+      throw dataError(`${where}: ${quoted(lastId)} looks like a row of totals. Remove that row.`);
+    }
+    if (this.options.logger) this.warn(this.options.logger);
+    return ids;
+  }
+
+  private warn(logger: Logger): void {
+    const rounded = this.rounding.found;
+    if (rounded) {
+      logger.warn(
+        `${this.reader.locate(rounded.place)}: ${counted(rounded.count, 'id')} such as ${quoted(rounded.text)} ` +
+          `seem to have lost digits, so different people may have one id. ${ROUNDING_ADVICE}`,
+      );
+    }
+    if (this.skippedCount > 0)
+      logger.warn(`${this.source.path}: left out ${counted(this.skippedCount, 'row')} with a repeated or empty id.`);
+  }
+
+  private refusal(place: number, earlierRow: number | undefined): Error {
+    const { reader } = this;
+    if (earlierRow === undefined)
+      return new RefusedId(`${reader.locate(place, reader.texts.indexOf(''))}: the id is empty.`, true);
+    const [id, earlier] = [reader.texts, this.ids.spelling(earlierRow)].map((texts) => texts.map(quoted).join(', '));
+    const otherSpelling = id === earlier ? '' : `, as ${earlier}`;
     const fault =
-      earlierRow === undefined
-        ? `the id is empty. Fill it in, or give ${flagOf('duplicates')} first to leave out such rows.`
-        : `the id ${quoted(id)} is also on ${this.source.unit} ${this.placeOfRow(earlierRow)}. ` +
-          `Remove one of them, or give ${flagOf('duplicates')} first to keep the first.`;
-    return dataError(`${locate(this.source, place, this.column)}: ${fault}`);
+      `${reader.locate(place)}: the id ${id} is also on ${this.source.unit} ${this.placeOfRow(earlierRow)}` +
+      `${otherSpelling}.`;
+    if (!reader.texts.some(mayBeRounded)) return new RefusedId(fault, false);
+    return dataError(`${fault} It seems to have lost digits, so these may be different people. ${ROUNDING_ADVICE}`);
   }
 }
 
-const ID_TRAITS: [RegExp, string][] = [
-  [/^0\d/, 'with leading zeros'],
-  [/^\d+\.0+$/, 'ending in .0'],
-  [/^\d([.,]\d+)?e\+\d+$/i, 'in the exponent form to which spreadsheets round long numbers'],
-];
-const ID_CHARACTERS: [RegExp, string][] = [
-  [/\d/, 'digits'],
-  [/\p{Ll}|\p{Lo}/u, 'lower-case letters'],
-  [/\p{Lu}/u, 'upper-case letters'],
-  [/\s/, 'spaces'],
-  [/[^\d\p{L}\s]/u, 'punctuation'],
-];
+/**
+ * Completes the refusal with advice. It offers to keep each id's first row only if a second pass over the file shows
+ * that this loses nothing: every repeated row is a copy, in all the columns that are `used`.
+ */
+export async function explainRefusal(
+  { message, isEmpty }: RefusedId,
+  file: { source: RowSource; idColumns: SelectedColumn[]; used: number[]; batches: AsyncIterable<Batch> },
+  options: ReadOptions,
+): Promise<FedbridgeError> {
+  const reader = new IdReader(file.source, file.idColumns, options);
+  const ids = new PackedIds();
+  const index = new IdIndex(ids);
+  const rowHashes: number[] = [];
+  const others = file.used.filter((column) => !file.idColumns.some(({ index }) => index === column));
 
-/** The form of the ids, such as `4 characters long, made of digits, 120 with leading zeros`. It shows no id. */
-export function describeIds(ids: readonly string[]): string {
-  if (ids.length === 0) return 'none';
-  const shortest = ids.reduce((least, id) => Math.min(least, id.length), Infinity);
-  const longest = ids.reduce((most, id) => Math.max(most, id.length), 0);
-  const length = shortest === longest ? String(longest) : `${shortest} to ${longest}`;
-  const characters = ID_CHARACTERS.filter(([pattern]) => ids.some((id) => pattern.test(id))).map(([, name]) => name);
-  const traits = ID_TRAITS.flatMap(([pattern, trait]) => {
-    const count = ids.reduce((sum, id) => sum + Number(pattern.test(id)), 0);
-    return count > 0 ? [`${formatCount(count)} ${trait}`] : [];
-  });
-  if (traits.length === 0 && characters.join() === 'digits') traits.push('none with leading zeros');
-  const madeOf = characters.join(' and ') || 'nothing';
-  return [`${length} character${longest === 1 ? '' : 's'} long`, `made of ${madeOf}`, ...traits].join(', ');
+  async function areAllCopies(): Promise<boolean> {
+    for await (const { rows, places } of file.batches) {
+      for (const [i, row] of rows.entries()) {
+        const key = reader.keyOf(row, places[i]);
+        if (key === '') continue;
+        const hash = others.reduce((sum, column) => hashText(String(row[column]).trim(), sum), 0) | 0;
+        const earlierRow = index.add(key, ids.length);
+        if (earlierRow === undefined) {
+          ids.push(key);
+          rowHashes.push(hash);
+        } else if (rowHashes[earlierRow] !== hash || reader.texts.some(mayBeRounded)) return false;
+      }
+    }
+    return true;
+  }
+
+  const keepFirst = `give ${flagOf('duplicates')} first`;
+  // Another fault further on is reported once this one is mended.
+  if (await areAllCopies().catch(() => false)) {
+    const advice = isEmpty
+      ? `Fill it in, or ${keepFirst} to leave out such rows.`
+      : `Remove one of them, or ${keepFirst} to keep the first.`;
+    return dataError(`${message} ${advice}`);
+  }
+  if (isEmpty) return dataError(`${message} Fill it in, or remove the row.`);
+  return dataError(
+    `${message} Rows with one id may hold different values. If it takes several columns to tell them apart, name ` +
+      `them all, as in ${flagOf('idColumn')} customer,month. Otherwise merge the rows, or remove the wrong ones.`,
+  );
 }
+
+export { describeIds } from '../ids/id-kinds.js';

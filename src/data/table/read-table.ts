@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { dateOrderOf } from './values/dates.js';
 import { readFailure } from '../read/faults.js';
 import { type ExpectedColumns, openSource } from '../read/formats/detect-format.js';
+import { explainRefusal, RefusedId } from './ids.js';
 import { type Selection, selectColumns } from './select-columns.js';
 import type { Batch, RowSource } from '../read/row-source.js';
 import { ColumnError, InferenceMismatch } from './inference/schema.js';
@@ -35,7 +36,8 @@ export async function readTable(path: string, options: ReadOptions = {}): Promis
 }
 
 function expectedColumns({ idColumn = 'id', labelColumn, validColumn, schema }: ReadOptions): ExpectedColumns {
-  const keyNames = [idColumn, labelColumn, validColumn].filter((name) => name !== undefined);
+  const idNames = new Set([idColumn, ...idColumn.split(',').map((name) => name.trim())]);
+  const keyNames = [...idNames, labelColumn, validColumn].filter((name) => name !== undefined);
   return { keyNames, featureNames: schema?.columns.map(({ name }) => name) };
 }
 
@@ -57,19 +59,28 @@ async function inferAndBuild(
     if ((rowsLeft -= rows.length) <= 0) break;
   }
   const builder = new TableBuilder(source, selection, inference.formats(guessRows < Infinity), options);
-  for await (const batch of batchesOf(source, selection, Infinity)) builder.add(batch);
+  try {
+    for await (const batch of batchesOf(source, selection, Infinity)) builder.add(batch);
+  } catch (caught) {
+    if (!(caught instanceof RefusedId && selection.ids)) throw caught;
+    const batches = batchesOf(source, selection, Infinity);
+    throw await explainRefusal(
+      caught,
+      { source, idColumns: selection.ids, used: usedColumns(selection), batches },
+      options,
+    );
+  }
   return builder.finish();
 }
 
+function usedColumns({ ids = [], label, valid, features }: Selection): number[] {
+  return [...ids, label, valid, ...features].flatMap((column) => column?.index ?? []);
+}
+
 /** Yields to the event loop now and then, so that heartbeats are still sent during a long read. */
-async function* batchesOf(
-  source: RowSource,
-  { id, label, valid, features }: Selection,
-  maxRows: number,
-): AsyncIterable<Batch> {
-  const wanted = [id, label, valid, ...features].flatMap((column) => column?.index ?? []);
+async function* batchesOf(source: RowSource, selection: Selection, maxRows: number): AsyncIterable<Batch> {
   let turnAtMs = performance.now();
-  for await (const batch of source.batches(wanted, maxRows)) {
+  for await (const batch of source.batches(usedColumns(selection), maxRows)) {
     yield batch;
     if (performance.now() - turnAtMs < MAX_BUSY_MS) continue;
     await nextTurn();

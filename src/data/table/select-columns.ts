@@ -7,7 +7,7 @@ import type { SelectedColumn } from './inference/schema.js';
 import type { ReadOptions } from './table.js';
 
 export interface Selection {
-  id?: SelectedColumn;
+  ids?: SelectedColumn[];
   label?: SelectedColumn;
   valid?: SelectedColumn;
   features: SelectedColumn[];
@@ -20,9 +20,12 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
   const isRecords = source.format === 'tfrecord';
   const idName = idColumn ?? (isRecords ? 'example_id' : 'id');
   const isIdOptional = options.idOptional ?? (isRecords && idColumn === undefined);
-  const id = isIdOptional
-    ? header.find(idName)
-    : header.need(idName, `Name the column of ids with ${flagOf('idColumn')}.`);
+  // A column whose own name has a comma comes before a list of names.
+  const idNames = header.find(idName) ? [idName] : idName.split(',').map((name) => name.trim());
+  const ids =
+    isIdOptional && !idNames.every((name) => header.find(name))
+      ? undefined
+      : idNames.map((name) => header.need(name, `Name the column of ids with ${flagOf('idColumn')}.`));
   let label: SelectedColumn | undefined;
   if (labelColumn !== undefined) {
     const advice = `Name the column of labels with ${flagOf('labelColumn')}.`;
@@ -30,7 +33,7 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
   }
   const valid = validColumn === undefined ? undefined : header.need(validColumn, `Check ${flagOf('validColumn')}.`);
 
-  const reserved = [id, label, valid].filter((column) => column !== undefined);
+  const reserved = [...(ids ?? []), label, valid].filter((column) => column !== undefined);
   const twice = reserved.find(({ index }, i) => reserved.findIndex((other) => other.index === index) < i);
   if (twice) {
     throw dataError(
@@ -41,7 +44,7 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
   const features = schema
     ? schema.columns.map((given) => ({ ...header.need(given.name, 'The model is trained on it, so add it.'), given }))
     : chosenFeatures(header, options, reserved);
-  return { id, label, valid, features };
+  return { ids, label, valid, features };
 }
 
 function chosenFeatures(header: Header, options: ReadOptions, reserved: SelectedColumn[]): SelectedColumn[] {

@@ -1,6 +1,6 @@
-import { formatCount, quoted } from '../../core/text.js';
+import { formatCount } from '../../core/text.js';
 import { type ColumnBuilder, columnBuilders } from './storage/column-builders.js';
-import { counted, dataError, locate } from '../read/faults.js';
+import { dataError } from '../read/faults.js';
 import { withRoom } from './storage/column.js';
 import { IdCollector } from './ids.js';
 import { FlagBuilder, LabelBuilder } from './labels.js';
@@ -10,8 +10,6 @@ import type { Batch, RowSource } from '../read/row-source.js';
 import type { ColumnFormat } from './inference/schema.js';
 import type { ColumnFormats } from './inference/type-inference.js';
 import type { ColumnSchema, ReadOptions, Table } from './table.js';
-
-const TOTALS_ROW = /^(grand )?(totals?|sum):?$/i;
 
 /** Turns batches of cells into a table. */
 export class TableBuilder {
@@ -24,12 +22,12 @@ export class TableBuilder {
 
   constructor(
     private readonly source: RowSource,
-    private readonly selection: Selection,
+    selection: Selection,
     private readonly formats: ColumnFormats,
     private readonly options: ReadOptions,
   ) {
-    const { id, valid } = selection;
-    this.ids = id && new IdCollector(source, id.name, options.duplicates ?? 'refuse', (row) => this.places[row]);
+    const { ids, valid } = selection;
+    this.ids = ids && new IdCollector(source, ids, options, (row) => this.places[row]);
     this.labels = formats.label && new LabelBuilder(source, formats.label);
     this.flags = valid && new FlagBuilder(source, valid);
     this.columns = columnBuilders(source, formats.features, source.rowEstimate);
@@ -37,9 +35,10 @@ export class TableBuilder {
 
   add(batch: Batch): void {
     const kept = this.keptRows(batch);
-    if (this.rowCount > MAX_ROWS) {
+    const { maxRows = MAX_ROWS } = this.options;
+    if (this.rowCount > maxRows) {
       throw dataError(
-        `${this.source.path} has more than ${formatCount(MAX_ROWS)} rows, which is the limit for one file. ` +
+        `${this.source.path} has more than ${formatCount(maxRows)} rows, which is the limit for one file. ` +
           'Split it into a directory of blocks.',
       );
     }
@@ -49,11 +48,10 @@ export class TableBuilder {
   }
 
   private keptRows({ rows, places }: Batch): Batch {
-    const idIndex = this.selection.id?.index ?? 0;
     const firstRow = this.rowCount;
     this.places = withRoom(this.places, firstRow + rows.length);
     const kept = rows.filter((row, i) => {
-      if (this.ids && !this.ids.add(row[idIndex], places[i])) return false;
+      if (this.ids && !this.ids.add(row, places[i])) return false;
       this.places[this.rowCount++] = places[i];
       return true;
     });
@@ -65,15 +63,21 @@ export class TableBuilder {
     const { path, unit, format, description } = this.source;
     const columns = this.columns.map((column) => column.finish());
     const labels = this.labels?.finish();
-    this.checkRows();
+    // A later block may be empty, and so may a file to score.
+    if (this.rowCount === 0 && !this.options.schema) throw dataError(`${path} has column names but no rows.`);
+    const rowIds = this.ids?.finish();
+    let ids: string[] | undefined;
     return {
       path,
       unit,
       format,
       description,
       rowCount: this.rowCount,
-      idColumn: this.selection.id?.name,
-      ids: this.ids?.ids,
+      idColumn: rowIds?.columns.join(),
+      rowIds,
+      get ids() {
+        return (ids ??= rowIds && [...rowIds]);
+      },
       schema: this.options.schema ?? { columns: this.formats.features.map(schemaOf) },
       columns,
       labels,
@@ -81,23 +85,6 @@ export class TableBuilder {
       places: this.places.subarray(0, this.rowCount),
       hasLabel: labelTest(labels),
     };
-  }
-
-  private checkRows(): void {
-    const { source, rowCount } = this;
-    // A later block may be empty, and so may a file to score.
-    if (rowCount === 0 && !this.options.schema) throw dataError(`${source.path} has column names but no rows.`);
-    const lastId = this.ids?.ids.at(-1);
-    if (source.format === 'csv' && lastId !== undefined && TOTALS_ROW.test(lastId)) {
-      const where = locate(source, this.places[rowCount - 1], this.selection.id?.name);
-      throw dataError(`${where}: ${quoted(lastId)} looks like a row of totals. Remove that row.`);
-    }
-    const skippedCount = this.ids?.skippedCount;
-    if (skippedCount) {
-      this.options.logger?.warn(
-        `${source.path}: left out ${counted(skippedCount, 'row')} with a repeated or empty id.`,
-      );
-    }
   }
 }
 

@@ -4,6 +4,7 @@
 // decides whether a feature holds numbers, dates or categories, and table-builder.ts parses the cells (values/) into
 // arrays (storage/). source.ts puts a file and a directory of blocks behind one interface.
 import type { Logger } from '../../core/logger.js';
+import type { RowIds } from '../ids/row-ids.js';
 import type { FileFormat } from '../read/row-source.js';
 import type { Origin } from '../read/faults.js';
 import type { Schema } from './inference/schema.js';
@@ -13,8 +14,10 @@ export type { ColumnSchema, Schema } from './inference/schema.js';
 export type { CategoryColumn, Column, NumberColumn } from './storage/column.js';
 
 export interface ReadOptions {
-  /** By default `id`; in a TFRecord file `example_id`, which may be absent. */
+  /** By default `id`; in a TFRecord file `example_id`, which may be absent. Several are separated by commas. */
   idColumn?: string;
+  /** How ids are compared, such as `email` or `phone:GB`. By default `exact`. */
+  idFormat?: string;
   /** Lets the id column be absent. */
   idOptional?: boolean;
   /** Left out, there is no label. */
@@ -33,6 +36,8 @@ export interface ReadOptions {
   duplicates?: 'refuse' | 'first' | 'keep';
   /** Reads exactly these feature columns, as these kinds, in place of `columns`, `exclude` and `categorical`. */
   schema?: Schema;
+  /** By default MAX_ROWS. */
+  maxRows?: number;
   logger?: Logger;
 }
 
@@ -51,7 +56,10 @@ export interface Table extends Origin {
   /** How the file is laid out, for people. */
   readonly description: string;
   readonly rowCount: number;
+  /** Several are separated by commas. */
   readonly idColumn: string | undefined;
+  readonly rowIds: RowIds | undefined;
+  /** The same as strings, which are made when first asked for. */
   readonly ids: string[] | undefined;
   readonly schema: Schema;
   /** In the order of `schema.columns`. */

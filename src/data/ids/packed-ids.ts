@@ -1,0 +1,72 @@
+// Ids as UTF-8 bytes, off the JavaScript heap. Ten million strings would take three times the memory, and every run of
+// the garbage collector would visit them.
+
+export const PAGE_BITS = 14;
+/** The list grows a page at a time, so it is never copied, and its size is not bounded by that of one buffer. */
+export const PAGE_IDS = 2 ** PAGE_BITS;
+
+/** Id i of the page runs from `offsets[i]` to `offsets[i + 1]`. */
+export interface IdPage<Bytes = Uint8Array> {
+  bytes: Bytes;
+  offsets: Uint32Array;
+}
+
+export class PackedIds implements Iterable<string> {
+  length = 0;
+  /** All but the last are full. The last has room to spare. */
+  readonly pages: IdPage<Buffer>[] = [];
+
+  static from(ids: Iterable<string>): PackedIds {
+    const packed = new PackedIds();
+    for (const id of ids) packed.push(id);
+    return packed;
+  }
+
+  push(id: string): void {
+    const index = this.length++ % PAGE_IDS;
+    if (index === 0) this.addPage();
+    const page = this.pages[this.pages.length - 1];
+    const from = page.offsets[index];
+    // A UTF-16 unit takes at most three bytes.
+    if (from + 3 * id.length > page.bytes.length) page.bytes = resized(page.bytes, 2 * (from + 3 * id.length));
+    const { bytes } = page;
+    // For short ASCII text, this loop is several times quicker than a call of `write`.
+    let allBits = 0;
+    for (let i = 0; i < id.length; i++) allBits |= bytes[from + i] = id.charCodeAt(i);
+    page.offsets[index + 1] = from + (allBits < 0x80 ? id.length : bytes.write(id, from));
+  }
+
+  at(row: number): string {
+    const { bytes, offsets } = this.pages[row >>> PAGE_BITS];
+    const index = row & (PAGE_IDS - 1);
+    return bytes.toString('utf8', offsets[index], offsets[index + 1]);
+  }
+
+  slice(from: number, to: number): string[] {
+    return Array.from({ length: Math.min(to, this.length) - from }, (_, i) => this.at(from + i));
+  }
+
+  *[Symbol.iterator](): Iterator<string> {
+    for (let row = 0; row < this.length; row++) yield this.at(row);
+  }
+
+  /** A page without its spare room. */
+  page(number: number): IdPage {
+    const { bytes, offsets } = this.pages[number];
+    const count = Math.min(PAGE_IDS, this.length - number * PAGE_IDS);
+    return { bytes: bytes.subarray(0, offsets[count]), offsets: offsets.subarray(0, count + 1) };
+  }
+
+  /** The full page keeps a copy of just the right size, and the new one takes over its buffer. */
+  private addPage(): void {
+    const full = this.pages.at(-1);
+    this.pages.push({ bytes: full?.bytes ?? Buffer.alloc(0), offsets: new Uint32Array(PAGE_IDS + 1) });
+    if (full) full.bytes = resized(full.bytes, full.offsets[PAGE_IDS]);
+  }
+}
+
+function resized(bytes: Buffer, length: number): Buffer {
+  const copy = Buffer.alloc(length);
+  bytes.copy(copy);
+  return copy;
+}
