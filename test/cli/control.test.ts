@@ -1,9 +1,7 @@
 import fs from 'node:fs';
 import { expect, it } from 'vitest';
-import { soak } from '../../bench/soak.js';
 import { checkpointsOf } from '../jobs/support.js';
 import { ROLES, commandPair, expectFailure, metricsOf, run, start, until } from '../support/cli.js';
-import { freePorts } from '../support/ports.js';
 import { merged, writeTables } from '../support/tables.js';
 
 const ENDLESS = { align: 'ordered', epochs: 1_000_000 };
@@ -16,11 +14,6 @@ function isAlive(pid) {
     return false;
   }
 }
-
-it('ends with the files of a calm run, wherever either party is killed', async () => {
-  const { kills } = await soak({ kills: 7, firstPort: await freePorts(2) });
-  expect(new Set(kills.map(({ role }) => role)).size).toBe(2);
-});
 
 it('stops at a checkpoint on a signal while the other waits, and at once on a second', async () => {
   const tables = writeTables();

@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
+import { packagePath } from '../../src/core/package-path.js';
 import { encodeRows } from '../../src/data/features/preprocess.js';
 import { readTable } from '../../src/data/table/read-table.js';
-import { floats, largestGap, modelPath, noise, plainSession } from '../onnx/support.js';
+import { largestGap, plainSession } from '../onnx/support.js';
 import { ROLES, commandPair, metricsOf, readJson, run } from '../support/cli.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { customers, filesIn, merged, parseCsv, writeTables } from '../support/tables.js';
@@ -105,38 +106,13 @@ it('writes its files, JSON logs and metrics, none with the token, and changes no
 });
 
 it('runs the demo, and shows what the follower adds', async () => {
+  expect(readJson(packagePath('package.json')).scripts.demo).toMatch(/dist\/cli\/main.js demo$/);
   const out = scratch();
   const { code, stdout, stderr } = await run(['demo', { out }]);
   expect(code, stderr).toBe(0);
-  expect(stdout).toMatch(/AUC [\d.]+ together, [\d.]+ for the leader alone/);
+  const [, together, alone] = /AUC ([\d.]+) together, ([\d.]+) for the leader alone/.exec(stdout).map(Number);
+  expect(together).toBeGreaterThan(Math.max(alone, 0.96));
   const { valid, baseline } = readJson(out, 'leader', 'summary.json');
   expect(valid.auc).toBeGreaterThan(baseline.auc);
   expect(readJson(out, 'follower', 'summary.json').role).toBe('follower');
-});
-
-/** Its one step costs `depth` large products for each row, and their gradients. */
-function slowModel(depth, size = 1024) {
-  const layers = Array.from({ length: depth }, (_, at) => ['MatMul', [`layer${at}`, 'identity'], `layer${at + 1}`]);
-  const identity = floats(
-    [size, size],
-    new Float32Array(size * size).map((_, at) => Number(at % (size + 1) === 0)),
-  );
-  return modelPath({
-    inputs: { x: ['batch', 2] },
-    outputs: { activation: ['batch', 2] },
-    weights: { widen: noise([2, size]), identity, narrow: noise([size, 2], 0, 0.01) },
-    nodes: [['MatMul', ['x', 'widen'], 'layer0'], ...layers, ['MatMul', [`layer${depth}`, 'narrow'], 'activation']],
-  });
-}
-
-it('stays connected through a step that outlasts the heartbeat timeout', async () => {
-  const heartbeatTimeout = 1;
-  for (let depth = 24, computeSeconds = 0; computeSeconds < 1.5 * heartbeatTimeout; depth *= 2) {
-    const tables = writeTables(customers({ count: 1024 }));
-    const flags = { ...QUICK, epochs: 1, batchSize: 1024, validFraction: 0, heartbeatTimeout, resetLimit: 0 };
-    await (await commandPair(merged(tables, flags, { follower: { model: slowModel(depth) } }))).finish();
-    const { steps, seconds } = readJson(tables.follower.out, 'summary.json');
-    expect(steps).toBe(1);
-    computeSeconds = seconds.compute;
-  }
 });

@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { FedbridgeError, train } from '../../src/index.js';
 import { ROLES, until } from '../support/cli.js';
 import { pairOptions } from '../support/pair.js';
-import { fixture, scratchFile } from '../support/scratch.js';
+import { fixture, memoized, scratchFile, sharedScratch } from '../support/scratch.js';
 import { customers, merged, resultOf, writeTables } from '../support/tables.js';
 import { QUICK, abortedAt, aloneFailure, attempt, checkpointsOf, expectError, startJob, trainBoth } from './support.js';
 
@@ -19,17 +19,24 @@ const WIDE_DEEP = {
   follower: wideDeep('follower', 'spending', 'subscription'),
 };
 
-async function calmResult(settings, layout) {
+const calmResult = memoized(async (settings, layout) => {
   const tables = writeTables(undefined, layout);
   await trainBoth(tables, SCHEDULE, settings);
   return resultOf(tables);
-}
+});
 
-/** A run that holds the checkpoints of steps 9 and 12. */
-async function halfRun(settings, layout) {
-  const tables = writeTables(undefined, layout);
+const originals = sharedScratch();
+const originalHalfRun = memoized(async (settings, layout) => {
+  const tables = writeTables(undefined, { ...layout, dir: fs.mkdtempSync(path.join(originals, 'run-')) });
   const ends = await attempt(train, tables, SCHEDULE, settings, abortedAt(14));
   for (const role of ROLES) expect(ends[role]).toBeInstanceOf(FedbridgeError);
+  return tables;
+});
+
+/** The test's own copy of a run that holds the checkpoints of steps 9 and 12. */
+async function halfRun(settings, layout) {
+  const [original, tables] = [await originalHalfRun(settings, layout), writeTables(undefined, layout)];
+  for (const role of ROLES) fs.cpSync(original[role].out, tables[role].out, { recursive: true });
   return tables;
 }
 

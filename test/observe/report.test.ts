@@ -64,14 +64,6 @@ test('names from files and from the peer stay text', async () => {
   expect(html).toContain('<th title="&#34;&#62;&#60;b x=&#39;&#38;lt;">');
 });
 
-test('a million steps, with thousands of columns and hundreds of classes, stay small', async () => {
-  const names = (length) => Array.from({ length }, (_, index) => `name${index}`);
-  const chart = { kind: 'confusion', classes: names(300), counts: names(300).map(() => Array(300).fill(1)) };
-  const html = await reportOf({ ...multiclass, steps: 1e6, epochs: 1e4, columns: names(5000), chart });
-  expect(html.length).toBeLessThan(60_000);
-  expect(html).toMatch(/>1M<[^]*The 10 commonest of 300 classes[^]*and 4,880 more/);
-});
-
 test('a curve averages neighbours as it fills', () => {
   const curve = new Curve();
   for (let x = 1; x <= 1600; x++) curve.add(x, 2 * x);

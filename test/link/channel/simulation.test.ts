@@ -1,25 +1,8 @@
-import { setImmediate } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Inbox } from '../../../src/link/channel/inbox.js';
 import { Outbox } from '../../../src/link/channel/outbox.js';
+import { expectSeedsToPass, simulateSeeds } from './simulation/seeds.js';
 import { simulate } from './simulation/simulate.js';
-
-// SIMULATION_SEEDS=100000 runs more, and SIMULATION_FIRST_SEED=N with SIMULATION_SEEDS=1 repeats one.
-const SEEDS = Number(process.env.SIMULATION_SEEDS ?? 2000);
-const FIRST_SEED = Number(process.env.SIMULATION_FIRST_SEED ?? 0);
-
-async function simulateSeeds(firstSeed, count) {
-  const totals = { reconnects: 0, resends: 0, duplicates: 0, restarts: 0 };
-  for (let seed = firstSeed; seed < firstSeed + count; seed++) {
-    const { lives } = await simulate(seed);
-    for (const { driver, hello } of lives.values()) {
-      for (const name of ['reconnects', 'resends', 'duplicates']) totals[name] += driver.state()[name];
-      if (hello.expectedRunKey) totals.restarts++;
-    }
-    if (seed % 100 === 0) await setImmediate();
-  }
-  return totals;
-}
 
 function describeFrame({ acked, released, firstSeq, parts, ackNow, call, reply, failure }) {
   const describePart = ({ kind, iteration, name }, index) => `#${firstSeq + index} ${kind} ${iteration} ${name ?? ''}`;
@@ -42,11 +25,8 @@ async function transcriptOf(seed, changes) {
   return lines.join('');
 }
 
-test('every seed delivers once and in order, within its bounds, and finishes', { timeout: 3_600_000 }, async () => {
-  const totals = await simulateSeeds(FIRST_SEED, SEEDS);
-  // The faults must have bitten.
-  for (const count of Object.values(totals)) expect(count).toBeGreaterThanOrEqual(Math.floor(SEEDS / 50));
-});
+// test/soak/ runs many more seeds.
+test('every seed delivers once and in order, within its bounds, and finishes', () => expectSeedsToPass(0, 200));
 
 test('a seed always runs the same way', async () => {
   for (let seed = 0; seed < 20; seed++) expect(await transcriptOf(seed)).toBe(await transcriptOf(seed));

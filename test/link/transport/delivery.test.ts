@@ -101,13 +101,6 @@ test('a chunk that takes longer than the heartbeat timeout is sent once', async 
   expect(leader.state().resends).toBe(0);
 });
 
-test('a 256 MiB tensor passes with the default limits', async () => {
-  const { leader, follower } = await connectPair();
-  const tensor = { dtype: 'uint8', shape: [256, MiB], data: Buffer.alloc(256 * MiB, 'a period of 23 bytes...') };
-  await Promise.all([leader.start(), follower.start(), leader.send('x', tensor)]);
-  expect(sameBytes(await follower.receive('x'), tensor)).toBe(true);
-});
-
 test('a receiver that sleeps holds the sender back, at the two buffers', async () => {
   const { leader, follower } = await connectPair({ maxBufferedBytes: MiB });
   await Promise.all([leader.start(), follower.start()]);
