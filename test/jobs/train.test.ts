@@ -7,7 +7,7 @@ import { modelPath, noise } from '../onnx/support.js';
 import { ROLES, metricsOf, readJson } from '../support/cli.js';
 import { fixture } from '../support/scratch.js';
 import { customers, resultOf, writeTables } from '../support/tables.js';
-import { QUICK, aloneFailure, attempt, expectError, trainBoth } from './support.js';
+import { QUICK, aloneFailure, attempt, expectError, sharedRun, trainBoth } from './support.js';
 
 const LEARNING = { align: 'ordered', epochs: 12, batchSize: 32, lr: 0.02 };
 
@@ -20,6 +20,8 @@ const linear = (input, width, output, outputWidth) =>
   });
 
 describe('learning', () => {
+  const plain = sharedRun(QUICK);
+
   it.each([
     ['bce', (valid) => expect(valid.auc).toBeGreaterThan(0.97)],
     ['ce', (valid) => expect(valid.accuracy).toBeGreaterThan(0.8)],
@@ -45,8 +47,7 @@ describe('learning', () => {
   );
 
   it('lets the follower keep an optimizer and a rate of its own', async () => {
-    const [plain, own] = [writeTables(), writeTables()];
-    await trainBoth(plain, QUICK);
+    const own = writeTables();
     const { leader, follower } = await trainBoth(own, QUICK, { follower: { optimizer: 'sgd', lr: 0.5 } });
     expect([leader.settings.optimizer, follower.settings.optimizer]).toEqual(['adam', 'sgd']);
     expect(resultOf(own).follower).not.toBe(resultOf(plain).follower);
@@ -55,8 +56,7 @@ describe('learning', () => {
   it.each([{ weightDecay: 0.1 }, { clipNorm: 0.01 }, { positiveWeight: 3 }, { seed: 1 }, { shuffle: false }])(
     'is changed by %o',
     async (option) => {
-      const [plain, changed] = [writeTables(), writeTables()];
-      await trainBoth(plain, QUICK);
+      const changed = writeTables();
       await trainBoth(changed, QUICK, { leader: option });
       expect(resultOf(changed).leader).not.toBe(resultOf(plain).leader);
     },
