@@ -2,9 +2,11 @@ import fs from 'node:fs';
 import { expect, it } from 'vitest';
 import { checkpointsOf } from '../jobs/support.js';
 import { ROLES, commandPair, expectFailure, metricsOf, run, start, until } from '../support/cli.js';
+import { faultProxy } from '../support/proxy.js';
 import { merged, writeTables } from '../support/tables.js';
 
-const ENDLESS = { align: 'ordered', epochs: 1_000_000 };
+/** A run that does not end. Its link is slow, so that it leaves the CPU to the commands that control it. */
+const endless = () => ({ align: 'ordered', epochs: 1_000_000, proxy: faultProxy({ rttMs: 20 }) });
 const statusOf = async ({ out }) => JSON.parse((await run(['status', out, '--json'])).stdout);
 
 function isAlive(pid) {
@@ -17,7 +19,7 @@ function isAlive(pid) {
 
 it('stops at a checkpoint on a signal while the other waits, and at once on a second', async () => {
   const tables = writeTables();
-  const pair = await commandPair(merged(tables, ENDLESS, { checkpointEvery: 1e9 }));
+  const pair = await commandPair(merged(tables, endless(), { checkpointEvery: 1e9 }));
   const parties = pair.startBoth();
   await parties.leader.says(/Epoch/);
   for (const [role, survivor, signal, code] of [
@@ -43,7 +45,7 @@ it('stops at a checkpoint on a signal while the other waits, and at once on a se
 
 it('answers status, keeps a second job out of its directory, and ends both parties on abort', async () => {
   const tables = writeTables();
-  const pair = await commandPair(merged(tables, ENDLESS));
+  const pair = await commandPair(merged(tables, endless()));
   const parties = pair.startBoth();
   await parties.follower.says(/Epoch/);
   const status = await statusOf(tables.follower);
@@ -58,7 +60,7 @@ it('answers status, keeps a second job out of its directory, and ends both parti
 
 it('is restarted by launch without --fresh, and gets its signals', async () => {
   const tables = writeTables();
-  const pair = await commandPair(merged(tables, ENDLESS, { checkpointEvery: 20 }));
+  const pair = await commandPair(merged(tables, endless(), { checkpointEvery: 20 }));
   const launcher = start(['launch', '--', 'train', pair.flags.leader, '--fresh']);
   pair.start('follower');
   await until(() => metricsOf(tables.leader.out).length > 60);

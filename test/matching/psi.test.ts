@@ -6,7 +6,10 @@ import { exchangePair } from '../support/exchange-pair.js';
 
 const range = (from, to) => Array.from({ length: to - from }, (_, i) => `customer-${from + i}`);
 const byBytes = (a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b));
-const threadCount = () => process.report.getReport().workers.length;
+const threadIds = () => process.report.getReport().workers.map(({ header }) => header.threadId);
+/** Other test files may have left idle threads in this process. */
+const earlierThreads = threadIds();
+const threadCount = () => threadIds().filter((id) => !earlierThreads.includes(id)).length;
 
 async function expectIntersection(leaderIds, followerIds, options = {}) {
   const pair = exchangePair();

@@ -50,14 +50,14 @@ test('a run gives the same bits and the same failures on either thread', async (
 });
 
 /** Runs a script on the built package at `root`, and returns what it printed. It must exit by itself. */
-async function runScript(root, body) {
+async function runScript(root, body, nodeFlags = []) {
   const imports = Object.entries({ TrainableModel: 'trainable-model', computeGradients: 'compute-gradients' }).map(
     ([name, file]) => `import { ${name} } from '${pathToFileURL(path.join(root, 'dist', 'onnx', `${file}.js`))}';`,
   );
   const env = { ...process.env, ORT_DISABLE_TELEMETRY: '1' };
   const { stdout, stderr } = await promisify(execFile)(
     process.execPath,
-    ['--input-type=module', '-e', imports.join('') + body],
+    [...nodeFlags, '--input-type=module', '-e', imports.join('') + body],
     { env, timeout: 60_000 },
   );
   expect(stderr).toBe('');
@@ -97,6 +97,8 @@ test('without onnxruntime-node, the WebAssembly runtime trains, and a warning gi
     const [x, y] = ${JSON.stringify([expected.inputs.x, expected.outputGrads.y])}.map((t) => ({ ...t, data: Float32Array.from(t.data) }));
     const { inputGrads } = await computeGradients(${JSON.stringify(fixture('gradients', 'cnn-ts', 'model.onnx'))}, { x }, { y });
     console.log(JSON.stringify({ ...facts, gradient: [...inputGrads.x.data] }));`,
+    // V8 would otherwise spend seconds on optimizing the runtime's code.
+    ['--liftoff-only'],
   );
   expect(facts).toMatchObject({
     runtime: 'web',
