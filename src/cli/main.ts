@@ -4,8 +4,8 @@ import { CommanderError } from 'commander';
 import type { Command } from 'commander';
 import { toFedbridgeError } from '../core/errors.js';
 import { exitWithSupervisor } from '../server/supervised-child.js';
-import { exitCodeOf } from './exit-codes.js';
-import { parseCommand } from './program.js';
+import { exitCodeOf } from './terminal/exit-codes.js';
+import { parseCommand } from './flags/program.js';
 
 /** Should something still hold the process once its command has ended, it is not waited for any longer. */
 const EXIT_GRACE_MS = 2000;

@@ -1,19 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { linkSync, lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { invalidArgument, messageOf, systemCodeOf } from '../core/errors.js';
+import { privateTemporaryDirectory } from '../core/private-directory.js';
 import { flagOf } from '../core/text.js';
 
 /** A secret that all of this user's processes on this machine share, for workers that were given no cluster token. */
 export function localToken(): string {
-  const uid = process.getuid?.();
-  const dir = join(tmpdir(), `fedbridge-workers-${uid}`);
-  const path = join(dir, 'token');
   try {
-    mkdirSync(dir, { recursive: true, mode: 0o700 });
-    const stats = lstatSync(dir);
-    if (!stats.isDirectory() || stats.uid !== uid || stats.mode & 0o077) throw new Error(`${dir} is not private`);
+    const path = join(privateTemporaryDirectory('workers'), 'token');
     createOnce(path, randomBytes(32).toString('hex'));
     return readFileSync(path, 'utf8');
   } catch (cause) {

@@ -20,7 +20,7 @@ import type { ClusterSettings } from './settings.js';
 const LINGER_MS = 3000;
 const REQUEST_TIMEOUT_MS = 5000;
 
-interface Seat extends Member {
+interface RegisteredWorker extends Member {
   reply: ServerResponse;
   /** Set once the worker has been given work. */
   onGone?: (error: FedbridgeError) => void;
@@ -28,11 +28,11 @@ interface Seat extends Member {
 }
 
 /** Rank 0's register of its party's workers. A worker is present for as long as its reply is open. */
-export class Lobby {
+export class WorkerRegistry {
   /** Reported by a worker. It ends the party's job. */
   failure?: FedbridgeError;
   private readonly server: Server;
-  private readonly seats = new Map<number, Seat>();
+  private readonly present = new Map<number, RegisteredWorker>();
   /** The ranks that are expected or have been seen, and do not know of the end. */
   private readonly untold: Set<number>;
   private pulse?: NodeJS.Timeout;
@@ -57,24 +57,24 @@ export class Lobby {
     this.server.maxConnections = 2 * MAX_WORKERS;
   }
 
-  static async open(settings: ClusterSettings): Promise<Lobby> {
-    const lobby = new Lobby(settings);
-    await listenOn(lobby.server, { host: lobby.listenHost, port: settings.master.port }, flagOf('masterAddr'));
-    lobby.pulse = setInterval(
-      () => lobby.seats.forEach(({ reply }) => tell(reply, { kind: 'pulse' })),
+  static async open(settings: ClusterSettings): Promise<WorkerRegistry> {
+    const registry = new WorkerRegistry(settings);
+    await listenOn(registry.server, { host: registry.listenHost, port: settings.master.port }, flagOf('masterAddr'));
+    registry.pulse = setInterval(
+      () => registry.present.forEach(({ reply }) => tell(reply, { kind: 'pulse' })),
       settings.heartbeatTimeoutMs / 6,
     );
-    return lobby;
+    return registry;
   }
 
   /** The ranks that are present and have no work, in order. */
   get waiting(): number[] {
-    return [...this.seats.values()].flatMap(({ rank, onGone }) => (onGone ? [] : [rank])).sort((a, b) => a - b);
+    return [...this.present.values()].flatMap(({ rank, onGone }) => (onGone ? [] : [rank])).sort((a, b) => a - b);
   }
 
   /** Whether a worker that has work has been asked to stop. */
   get hasLeaver(): boolean {
-    return [...this.seats.values()].some(({ isLeaving }) => isLeaving);
+    return [...this.present.values()].some(({ isLeaving }) => isLeaving);
   }
 
   /** A free address at which the workers can reach the master. */
@@ -84,35 +84,35 @@ export class Lobby {
   }
 
   memberOf(rank: number): Member | undefined {
-    const seat = this.seats.get(rank);
-    return seat && { rank, address: seat.address };
+    const worker = this.present.get(rank);
+    return worker && { rank, address: worker.address };
   }
 
   /** `onGone` is called if the worker leaves or fails before it is dismissed. */
   assign(rank: number, assignment: Assignment, onGone: (error: FedbridgeError) => void): void {
-    const seat = this.seats.get(rank);
-    if (!seat) return onGone(lost(rank));
-    seat.onGone = onGone;
-    tell(seat.reply, { kind: 'assigned', ...assignment });
+    const worker = this.present.get(rank);
+    if (!worker) return onGone(lost(rank));
+    worker.onGone = onGone;
+    tell(worker.reply, { kind: 'assigned', ...assignment });
   }
 
   /** Takes a worker's work away. It then registers anew. */
   dismiss(rank: number): void {
-    const seat = this.seats.get(rank);
-    if (!seat?.onGone) return;
-    this.seats.delete(rank);
-    seat.reply.end();
+    const worker = this.present.get(rank);
+    if (!worker?.onGone) return;
+    this.present.delete(rank);
+    worker.reply.end();
   }
 
   dismissAll(): void {
-    for (const rank of [...this.seats.keys()]) this.dismiss(rank);
+    for (const rank of [...this.present.keys()]) this.dismiss(rank);
   }
 
   /** Tells every worker how the job ended, also those that come in the next few seconds. */
   async close(error?: FedbridgeError): Promise<void> {
     this.ending = { kind: 'ended', failure: error && { code: error.code, message: error.message } };
-    for (const seat of this.seats.values()) this.sendAway(seat);
-    this.seats.clear();
+    for (const worker of this.present.values()) this.tellOfEnd(worker);
+    this.present.clear();
     // After these the workers wait for a new master, told or not.
     const untilMs = performance.now() + (hasCode(error, 'INTERRUPTED', 'PEER_LOST') ? 0 : LINGER_MS);
     do await pause(20);
@@ -147,33 +147,33 @@ export class Lobby {
   }
 
   /** A rank's latest registration stands, so repeating one is harmless. */
-  private register(seat: Seat): void {
-    if (this.ending) return this.sendAway(seat);
-    this.untold.add(seat.rank);
-    const earlier = this.seats.get(seat.rank);
-    if (earlier) this.vacate(earlier, lost(seat.rank));
-    this.seats.set(seat.rank, seat);
-    seat.reply.once('close', () => this.vacate(seat, lost(seat.rank)));
-    tell(seat.reply, { kind: 'pulse' });
+  private register(worker: RegisteredWorker): void {
+    if (this.ending) return this.tellOfEnd(worker);
+    this.untold.add(worker.rank);
+    const earlier = this.present.get(worker.rank);
+    if (earlier) this.remove(earlier, lost(worker.rank));
+    this.present.set(worker.rank, worker);
+    worker.reply.once('close', () => this.remove(worker, lost(worker.rank)));
+    tell(worker.reply, { kind: 'pulse' });
   }
 
   private handleReport({ rank, failure }: Report): void {
-    const seat = this.seats.get(rank);
-    if (seat?.onGone) seat.isLeaving = true;
+    const worker = this.present.get(rank);
+    if (worker?.onGone) worker.isLeaving = true;
     if (!failure) return;
     this.untold.delete(rank);
     this.failure ??= new FedbridgeError(failure.code, `Worker ${rank} failed: ${printable(failure.message, 1000)}`);
-    if (seat) this.vacate(seat, this.failure);
+    if (worker) this.remove(worker, this.failure);
   }
 
-  private vacate(seat: Seat, error: FedbridgeError): void {
-    if (this.seats.get(seat.rank) !== seat) return;
-    this.seats.delete(seat.rank);
-    seat.reply.destroy();
-    seat.onGone?.(error);
+  private remove(worker: RegisteredWorker, error: FedbridgeError): void {
+    if (this.present.get(worker.rank) !== worker) return;
+    this.present.delete(worker.rank);
+    worker.reply.destroy();
+    worker.onGone?.(error);
   }
 
-  private sendAway({ rank, reply }: Seat): void {
+  private tellOfEnd({ rank, reply }: RegisteredWorker): void {
     this.untold.delete(rank);
     reply.end(`${JSON.stringify(this.ending)}\n`);
   }

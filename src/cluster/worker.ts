@@ -36,7 +36,7 @@ export class Worker {
     let fault = 'no answer yet';
     for (; !this.signal.aborted && !isLeaving(); await pause(RETRY_MS, this.signal)) {
       try {
-        if (await this.attend(work)) return;
+        if (await this.register(work)) return;
         heardAtMs = performance.now();
       } catch (caught) {
         if (caught instanceof FedbridgeError) throw caught;
@@ -60,7 +60,7 @@ export class Worker {
   }
 
   /** One registration. Resolves to whether the job is over. */
-  private async attend(work: Work): Promise<boolean> {
+  private async register(work: Work): Promise<boolean> {
     const { rank, maxWorkers } = this.settings;
     const socket = await this.connect();
     const dismissal = new AbortController();

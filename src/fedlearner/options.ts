@@ -1,10 +1,12 @@
-// Fedlearner has no handshake and no intersection, so flags alone set the schedule.
+// What a job must know of Fedlearner before it connects. Without a handshake, flags alone set the schedule.
 import { invalidArgument } from '../core/errors.js';
-import { flagOf, mostWorkers } from '../jobs/options.js';
-import type { TrainOptions } from '../jobs/options.js';
+import { flagOf, quoted } from '../core/text.js';
+import type { Party } from '../methods/method.js';
+import type { NetworkOptions } from '../methods/network/options.js';
+import { mostWorkers } from '../options/workers.js';
 
-function needsOwnProtocol(options: TrainOptions): keyof TrainOptions | undefined {
-  const inUse: Partial<Record<keyof TrainOptions, unknown>> = {
+function needsOwnProtocol(options: NetworkOptions): keyof NetworkOptions | undefined {
+  const inUse: Partial<Record<keyof NetworkOptions, unknown>> = {
     align: options.align === 'psi',
     validFraction: options.validFraction,
     validColumn: options.validColumn,
@@ -15,10 +17,10 @@ function needsOwnProtocol(options: TrainOptions): keyof TrainOptions | undefined
     resetLimit: options.resetLimit,
     workers: mostWorkers(options) > 1,
   };
-  return (Object.keys(inUse) as (keyof TrainOptions)[]).find((name) => inUse[name]);
+  return (Object.keys(inUse) as (keyof NetworkOptions)[]).find((name) => inUse[name]);
 }
 
-export function checkFedlearnerOptions(options: TrainOptions): void {
+export function checkFedlearnerOptions(options: NetworkOptions): void {
   const unfit = needsOwnProtocol(options);
   if (unfit) {
     const flag = unfit === 'align' ? '--align psi' : flagOf(unfit);
@@ -40,14 +42,14 @@ export function checkFedlearnerOptions(options: TrainOptions): void {
 }
 
 /** `--mode eval` exists only in Fedlearner's protocol, so it needs no discovery. */
-export function speaksFedlearnerOnly({ protocol, mode }: TrainOptions): boolean {
+export function speaksFedlearnerOnly({ protocol, mode }: NetworkOptions): boolean {
   if (mode === 'eval' && protocol === 'fedbridge') {
     throw invalidArgument('--mode eval is for a Fedlearner peer. With --protocol fedbridge, use fedbridge predict.');
   }
   return protocol === 'fedlearner' || mode === 'eval';
 }
 
-export function withFedlearnerDefaults(options: TrainOptions): TrainOptions {
+export function withFedlearnerDefaults(options: NetworkOptions): NetworkOptions {
   return {
     ...options,
     epochs: options.epochs ?? 1,
@@ -56,4 +58,15 @@ export function withFedlearnerDefaults(options: TrainOptions): TrainOptions {
     shuffle: false,
     exportPath: options.mode === 'eval' ? undefined : options.exportPath,
   };
+}
+
+/** Whether this party has a block that a Fedlearner leader offers. */
+export function acceptsBlock({ options, source, logger }: Party, id: string): boolean {
+  if (options.role === 'follower' && source.has(id)) return true;
+  const why =
+    options.role === 'leader'
+      ? 'this party is the leader. Check --role'
+      : `it is not among the blocks of ${source.path}. Check --data-path and --data-path-wildcard`;
+  logger.warn(`Refused the block ${quoted(id)}, since ${why}.`);
+  return false;
 }

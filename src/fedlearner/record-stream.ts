@@ -9,11 +9,10 @@ import { quoted } from '../core/text.js';
 import { encodeRows } from '../data/features/preprocess.js';
 import type { Preprocess } from '../data/features/preprocess.js';
 import type { Table } from '../data/table/table.js';
-import { loggerOf } from '../jobs/options.js';
 import { allRows } from '../data/table/source.js';
-import { gather } from '../methods/network/dataset.js';
-import type { Labels, ReadLabels, Rows } from '../methods/network/dataset.js';
-import type { Inputs } from '../jobs/train/inputs.js';
+import { gather } from '../methods/network/steps/dataset.js';
+import type { Labels, ReadLabels, Rows } from '../methods/network/steps/dataset.js';
+import type { NetworkInputs } from '../methods/network/inputs.js';
 
 export interface Records extends Rows {
   ids: string[];
@@ -34,14 +33,18 @@ interface Block {
 }
 
 /** The leader offers its blocks. A single file is not announced: both parties just read theirs in each epoch. */
-async function* ownBlocks(bridge: Bridge, { options, source }: Inputs, firstTurn: number): AsyncGenerator<Block> {
+async function* ownBlocks(
+  bridge: Bridge,
+  { options, source, logger }: NetworkInputs,
+  firstTurn: number,
+): AsyncGenerator<Block> {
   const { blockIds, layout } = source;
   for (let turn = firstTurn; turn < blockIds.length * (options.epochs ?? 1); turn++) {
     const blocksDone = turn % blockIds.length;
     const id = blockIds[blocksDone];
     const epoch = Math.floor(turn / blockIds.length) + 1;
     if (layout === 'file' || (await bridge.offerBlock(id))) yield { id, turn, epoch, blocksDone };
-    else loggerOf(options).warn(`The follower refused the block ${quoted(id)}, so it is left out.`);
+    else logger.warn(`The follower refused the block ${quoted(id)}, so it is left out.`);
   }
   if (layout === 'blocks') await bridge.offerBlock('');
 }
@@ -61,7 +64,11 @@ async function* offeredBlocks(bridge: Bridge): AsyncGenerator<Block> {
 }
 
 /** Reads each block while the one before it is in use. */
-async function* tables(bridge: Bridge, inputs: Inputs, firstTurn: number): AsyncGenerator<Block & { table: Table }> {
+async function* tables(
+  bridge: Bridge,
+  inputs: NetworkInputs,
+  firstTurn: number,
+): AsyncGenerator<Block & { table: Table }> {
   const { options, source } = inputs;
   const isLed = options.role === 'follower' && source.layout === 'blocks';
   const blocks = isLed ? offeredBlocks(bridge) : ownBlocks(bridge, inputs, firstTurn);
@@ -78,7 +85,7 @@ async function* tables(bridge: Bridge, inputs: Inputs, firstTurn: number): Async
 
 export async function* recordBatches(
   bridge: Bridge,
-  inputs: Inputs,
+  inputs: NetworkInputs,
   { preprocess, readLabels, firstTurn }: { preprocess: Preprocess; readLabels?: ReadLabels; firstTurn: number },
 ): AsyncGenerator<Records> {
   const batchSize = inputs.options.batchSize as number;

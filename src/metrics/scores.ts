@@ -3,12 +3,25 @@ import { floatTensor } from '../core/tensor.js';
 import type { FloatTensor } from '../core/tensor.js';
 import type { Target } from '../data/features/target.js';
 import { computeLoss, probabilities } from './loss.js';
-import type { Scores, ValidationChart } from '../run/summary.js';
 
 const ROC_POINTS = 100;
 const SCATTER_POINTS = 400;
 const MAX_CHARTED_CLASSES = 50;
 
+export interface Scores {
+  loss: number;
+  auc?: number;
+  accuracy?: number;
+  rmse?: number;
+}
+
+/** How a model does on the validation rows, small enough to store and draw. */
+export type ValidationChart =
+  | { kind: 'roc'; points: [falsePositiveRate: number, truePositiveRate: number][] }
+  | { kind: 'confusion'; classes: string[]; counts: number[][] }
+  | { kind: 'scatter'; points: [actual: number, predicted: number][] };
+
+/** How many logits a row has. */
 export function outputWidth({ loss, classes = [] }: Target): number {
   return loss === 'ce' ? classes.length : 1;
 }
@@ -18,14 +31,14 @@ export function asLogits(target: Target, values: Float32Array): FloatTensor {
   return floatTensor([values.length / width, width], values);
 }
 
-export interface Verdicts {
+export interface Predictions {
   /** A class index, or for regression the value in the label's own units. */
   predicted: Float64Array;
   /** The probability of the positive class, or of the predicted one. */
   scores: Float32Array;
 }
 
-export function interpret(target: Target, logits: Float32Array): Verdicts {
+export function interpret(target: Target, logits: Float32Array): Predictions {
   const { loss, mean = 0, scale = 1 } = target;
   const values = probabilities(loss, asLogits(target, logits));
   if (loss === 'mse') return { predicted: Float64Array.from(values, (value) => mean + scale * value), scores: values };

@@ -1,3 +1,5 @@
+// The cut is where the two halves of a model meet: the follower's outputs, which the leader's half takes as inputs.
+import * as z from 'zod';
 import type { Exchange } from '../link/bridge/exchange.js';
 import { MAX_NAME_BYTES } from '../link/channel/message.js';
 import { awaitedLater } from '../core/deferred.js';
@@ -7,7 +9,6 @@ import type { FloatTensor, TensorSpec, Tensors } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { decodeTensor, encodeTensor } from './codec.js';
 import type { Codec } from './codec.js';
-import { isCount, isFields, malformed } from './messages.js';
 
 const MAX_CUT_TENSORS = 256;
 /** The leader builds a network on what the follower announces, so that is bounded. */
@@ -15,14 +16,19 @@ const MAX_CUT_WIDTH = 2 ** 20;
 
 export type Direction = 'activations' | 'gradients';
 
+export interface Traffic {
+  sent: number;
+  received: number;
+}
+
 /** The tensors that cross between the two models: the follower's outputs, and their gradients. */
 export class Cut {
-  readonly bytes = { sent: 0, received: 0 };
-
   constructor(
     private readonly exchange: Exchange,
     readonly specs: readonly TensorSpec[],
-    private readonly codec: Codec,
+    private readonly codec: Codec = 'none',
+    /** Counts the bytes that cross. */
+    private readonly traffic: Traffic = { sent: 0, received: 0 },
   ) {}
 
   inOrder(tensors: Tensors): FloatTensor[] {
@@ -34,7 +40,7 @@ export class Cut {
     const { codec, specs } = this;
     const encoded = tensors.map((tensor) => encodeTensor(codec, tensor));
     for (const [at, tensor] of encoded.entries()) {
-      this.bytes.sent += (tensor.data as Float32Array).byteLength;
+      this.traffic.sent += (tensor.data as Float32Array).byteLength;
       await this.exchange.send(wireName(this.specs[at], direction), tensor);
     }
     return () =>
@@ -49,7 +55,7 @@ export class Cut {
       const name = wireName(spec, direction);
       const received = await this.exchange.receive(name);
       const tensor = decodeTensor(this.codec, name, received, [rowCount, ...(spec.shape.slice(1) as number[])]);
-      this.bytes.received += (received.data as Float32Array).byteLength;
+      this.traffic.received += (received.data as Float32Array).byteLength;
       return tensor;
     };
     return Object.fromEntries(this.specs.map((spec) => [spec.name, awaitedLater(receiveOne(spec))]));
@@ -92,17 +98,20 @@ export function checkOwnCut(specs: readonly TensorSpec[], modelName: string): Te
   return specs.map(({ name, dtype, shape }) => ({ name, dtype, shape: [null, ...shape.slice(1)] }));
 }
 
-export function parseCut(json: unknown): TensorSpec[] {
-  const isSpec = (spec: unknown): spec is TensorSpec =>
-    isFields(spec) &&
-    typeof spec.name === 'string' &&
-    Array.isArray(spec.shape) &&
-    spec.shape.length <= MAX_RANK &&
-    spec.shape.every((size, axis) => (axis === 0 ? size === null : isCount(size) && size > 0));
-  if (!Array.isArray(json) || json.length === 0 || !json.every(isSpec) || faultOf(json))
-    throw malformed('list of outputs');
-  if (new Set(json.map(({ name }) => name)).size < json.length) throw malformed('list of outputs');
-  return json.map(({ name, dtype, shape }) => ({ name, dtype, shape }));
+const CUT_SCHEMA = z
+  .array(
+    z.object({
+      name: z.string(),
+      dtype: z.literal('float32'),
+      shape: z.tuple([z.null()], z.int().positive()).refine(({ length }) => length <= MAX_RANK),
+    }),
+  )
+  .min(1)
+  .refine((specs) => new Set(specs.map(({ name }) => name)).size === specs.length && !faultOf(specs));
+
+/** A cut as the peer or a stored run describes it. Undefined if it is no cut that could cross. */
+export function parseCut(json: unknown): TensorSpec[] | undefined {
+  return CUT_SCHEMA.safeParse(json).data;
 }
 
 /** Throws unless the leader's model has a fitting input for each of the follower's outputs. */

@@ -1,21 +1,68 @@
-import type { Exchange } from '../link/bridge/exchange.js';
+// The first iteration of every job. A released peer drops the keys that it does not know, so there are two safe ways to
+// add something. What a peer may do without is a feature: it is used only if both list it. What a peer must not do
+// without is a term: it is spelt out in the command, as in `train --method trees`, and so any release refuses it by name.
+import * as z from 'zod';
 import { publicError } from '../core/errors.js';
 import { otherRole } from '../core/role.js';
 import type { Role } from '../core/role.js';
 import { flagOf, printable } from '../core/text.js';
-import { swapJson } from './messages.js';
-import type { Fields } from './messages.js';
+import type { Exchange } from '../link/bridge/exchange.js';
+import { checked, count, defineMessage, swapJson } from './messages.js';
+import type { Message } from './messages.js';
 
-/** The versions of what jobs say to each other that this release speaks. */
+/** The versions of what jobs say to each other that this release speaks, oldest first. */
 const JOB_VERSIONS = [1];
+
+/** All that a later version may not change. */
+const OPENING = defineMessage('handshake', { versions: z.array(count) });
+const INTRODUCTION = defineMessage('handshake', {
+  command: z.string(),
+  layout: z.string(),
+  workers: count,
+  features: z.array(z.string()).default([]),
+});
+
+/** What the handshake of `train` adds. The schedule is checked against the method's options. */
+export const TRAINING_DETAILS = defineMessage(
+  'handshake',
+  {
+    schedule: z.record(z.string(), z.unknown()),
+    /** The follower's outputs, for a method that knows them beforehand. */
+    cut: z.unknown().optional(),
+    /** The leader's name for the run, should a new one begin. */
+    newRunId: z
+      .string()
+      .regex(/^\w{1,64}$/)
+      .optional(),
+    /** The run that this party's directory holds, and the steps that it could resume from. */
+    runId: z.string().optional(),
+    checkpoints: z.array(count),
+  },
+  { schedule: 'schedule', newRunId: 'run id', checkpoints: 'list of checkpoints' },
+);
+
+/** What the handshake of `predict` and `serve` adds: the run that this party's half is of. */
+export const SCORING_DETAILS = defineMessage('handshake', { pairing: z.string() });
+
+export type DetailsOf<Declared> = Declared extends Message<infer Details> ? Details : never;
 
 export interface Introduction {
   role: Role;
-  command: 'train' | 'predict' | 'serve';
-  /** Whether `--data` is one file or a directory. */
+  command: string;
+  terms?: readonly string[];
+  features?: readonly string[];
+  /** Whether the data is one table or a directory of blocks. */
   layout: 'file' | 'blocks';
   /** The most that the party may have. */
   workers: number;
+}
+
+export interface Agreement<Details> {
+  /** The latest version that both parties speak. */
+  version: number;
+  /** The features that both parties have. */
+  features: string[];
+  peer: Details;
 }
 
 /** Both parties fail with this, naming both values. */
@@ -27,25 +74,26 @@ export function disagreement(role: Role, subject: string, own: unknown, peer: un
   return publicError('MISMATCH', `The parties disagree on ${subject}: ${both}. ${advice}`);
 }
 
-/** The first iteration of every job. Resolves to the peer's `details`, unchecked. */
-export async function shakeHands(exchange: Exchange, own: Introduction, details: object): Promise<Fields> {
-  const { role, command, layout, workers } = own;
-  const peer = await swapJson(exchange, 'handshake', { versions: JOB_VERSIONS, command, layout, workers, ...details });
-  const { versions } = peer;
-  if (!Array.isArray(versions) || !JOB_VERSIONS.some((version) => versions.includes(version))) {
-    throw disagreement(role, 'the job version', JOB_VERSIONS, versions, 'Upgrade the older fedbridge.');
-  }
-  if (peer.command !== command) throw disagreement(role, 'the command', command, peer.command, 'Run the same on both.');
-  if (peer.layout !== layout) {
-    throw disagreement(role, flagOf('data'), layout, peer.layout, 'Give both a file, or both a directory of blocks.');
-  }
-  if (peer.workers !== workers)
-    throw disagreement(
-      role,
-      flagOf('workers'),
-      workers,
-      peer.workers,
-      'Workers pair up by rank, so give both the same.',
-    );
-  return peer;
+export async function shakeHands<Details>(
+  exchange: Exchange,
+  { role, terms = [], features, layout, workers, ...introduction }: Introduction,
+  message: Message<Details>,
+  details: Details,
+): Promise<Agreement<Details>> {
+  const command = [introduction.command, ...terms].join(' ');
+  const own = { versions: JOB_VERSIONS, command, layout, workers, features, ...details };
+  const json = await swapJson(exchange, message.name, own);
+
+  const { versions } = checked(OPENING, json);
+  const version = JOB_VERSIONS.findLast((known) => versions.includes(known));
+  if (!version) throw disagreement(role, 'the job version', JOB_VERSIONS, versions, 'Upgrade the older fedbridge.');
+  const peer = checked(INTRODUCTION, json);
+  const compare = (key: 'command' | 'layout' | 'workers', subject: string, advice: string): void => {
+    if (peer[key] !== own[key]) throw disagreement(role, subject, own[key], peer[key], advice);
+  };
+  compare('command', 'the command', 'Run the same on both.');
+  compare('layout', flagOf('data'), 'Give both a file, or both a directory of blocks.');
+  compare('workers', flagOf('workers'), 'Workers pair up by rank, so give both the same.');
+  const common = (features ?? []).filter((feature) => peer.features.includes(feature));
+  return { version, features: common, peer: checked(message, json) };
 }

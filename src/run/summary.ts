@@ -1,23 +1,15 @@
 // The shapes of `summary.json` and of the lines of `metrics.jsonl`.
 import type { Role } from '../core/role.js';
+import type { Scores, ValidationChart } from '../metrics/scores.js';
 
-export interface Scores {
-  loss: number;
-  auc?: number;
-  accuracy?: number;
-  rmse?: number;
-}
+export type { Scores, ValidationChart };
+
+export const SUMMARY_VERSION = 1;
 
 export interface LeakScores {
   normAuc: number;
   directionAuc: number;
 }
-
-/** How the kept model does on the validation rows, small enough to store and draw. */
-export type ValidationChart =
-  | { kind: 'roc'; points: [falsePositiveRate: number, truePositiveRate: number][] }
-  | { kind: 'confusion'; classes: string[]; counts: number[][] }
-  | { kind: 'scatter'; points: [actual: number, predicted: number][] };
 
 export interface Summary {
   formatVersion: number;

@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import * as values from '../../src/cli/flag-values.js';
-import { jobOptionsOf } from '../../src/cli/job-options.js';
-import { parseCommand } from '../../src/cli/program.js';
+import * as values from '../../src/options/values.js';
+import { jobOptionsOf } from '../../src/cli/flags/job-options.js';
+import { parseCommand } from '../../src/cli/flags/program.js';
 import { scratchFile } from '../support/scratch.js';
 
 function optionsFrom(config, args = [], env = {}) {
@@ -77,11 +77,12 @@ it('takes variables that are set and empty as not set', () => {
 
 it.each([
   ['bytes', { '64MiB': 2 ** 26, '1.5 kB': 1500, '1e3': 1000 }, ['', '0', '-1', '5 parsecs', '1constructor']],
-  ['count', { 0: 0, '1e3': 1000 }, ['', '1.5', '-1', '1e99']],
-  ['seconds', { 0.25: 0.25 }, ['0', 'Infinity', '5s']],
+  ['whole', { 0: 0, '1e3': 1000 }, ['', '1.5', '-1', '1e99']],
+  ['seconds', { 0.25: 250 }, ['0', 'Infinity', '5s']],
   ['logLevel', { WARNING: 'warn', info: 'info' }, ['loud', 'constructor']],
   ['inputColumns', { 'x=a, b': { x: ['a', 'b'] } }, ['x', 'x=', '=a', 'x=,']],
 ])('reads %s', (name, good, bad) => {
-  for (const [text, value] of Object.entries(good)) expect(values[name](text)).toEqual(value);
-  for (const text of bad) expect(() => values[name](text), text).toThrow(/It must be/);
+  const { fromText } = typeof values[name] === 'function' ? values[name]('n') : values[name];
+  for (const [text, value] of Object.entries(good)) expect(fromText(text)).toEqual(value);
+  for (const text of bad) expect(() => fromText(text), text).toThrow(/It must be/);
 });

@@ -1,4 +1,5 @@
 // What two jobs say to each other. A later release must still pair with one that says exactly this.
+import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Iterations } from '../../src/link/bridge/iterations.js';
@@ -7,6 +8,11 @@ import { pairOptions } from '../support/pair.js';
 import { scratch, scratchFile } from '../support/scratch.js';
 
 const JSON_NAMES = ['handshake', 'block', 'verdict', 'finished'];
+
+/** The order of a JSON object's keys means nothing, so lines are compared with theirs parsed. */
+const parsed = (text) =>
+  text.split('\n').map((line) => line.split(/ (?=\{)/).map((part, at) => (at ? JSON.parse(part) : part)));
+const recorded = (name) => parsed(fs.readFileSync(path.join(import.meta.dirname, '__snapshots__', name), 'utf8'));
 
 function record() {
   const said = { leader: [], follower: [] };
@@ -39,7 +45,7 @@ test('training and then predicting', async () => {
     out: out[role],
     ...(role === 'leader' && { epochs: 1, batchSize: 5, codec: 'int8' }),
   }));
-  await expect(take()).toMatchFileSnapshot('__snapshots__/train.txt');
+  expect(parsed(take())).toEqual(recorded('train.txt'));
   await both(predict, (role) => ({ from: out[role], out: path.join(scratch(), 'scores.csv') }));
-  await expect(take()).toMatchFileSnapshot('__snapshots__/predict.txt');
+  expect(parsed(take())).toEqual(recorded('predict.txt'));
 });

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import ts from 'typescript';
 import { expect, test } from 'vitest';
-import { buildProgram } from '../../src/cli/program.js';
+import { buildProgram } from '../../src/cli/flags/program.js';
 import { METRICS } from '../../src/core/stats.js';
 
 const DIST = path.join(import.meta.dirname, '..', '..', 'dist');
@@ -34,9 +34,11 @@ function describeTypes() {
     const optional = symbol.flags & ts.SymbolFlags.Optional ? '?' : '';
     lines.add(`${name}${optional}: ${checker.typeToString(checker.getTypeOfSymbol(symbol), undefined, FLAGS)}`);
     symbol.declarations.forEach(followReferences);
+    describe(checker.getTypeOfSymbol(symbol).origin?.types?.find(({ aliasSymbol }) => aliasSymbol)?.aliasSymbol);
   };
   function describe(symbol) {
-    if (seen.has(symbol) || !isOurs(symbol)) return;
+    // An option's declaration only carries its value's type, which the member's own line shows.
+    if (seen.has(symbol) || !isOurs(symbol) || symbol.name === 'Option') return;
     seen.add(symbol);
     if (symbol.flags & ts.SymbolFlags.Function) return addValue(symbol.name, symbol);
     const type = checker.getDeclaredTypeOfSymbol(symbol);
@@ -60,7 +62,9 @@ function describeTypes() {
   return [...lines];
 }
 
-const asFile = (lines) => `${lines.toSorted().join('\n')}\n`;
+/** The order in which the compiler prints a union's members means nothing. */
+const withSortedUnions = (line) => line.replace(/"\w+"( \| "\w+")+/g, (union) => union.split(' | ').sort().join(' | '));
+const asFile = (lines) => `${lines.map(withSortedUnions).toSorted().join('\n')}\n`;
 
 test('the declarations compile in a strict project', () => {
   const ours = program.getSourceFiles().filter(({ fileName }) => fileName.startsWith(DIST));

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { buildProgram } from '../../src/cli/program.js';
+import { buildProgram } from '../../src/cli/flags/program.js';
 import { packagePath } from '../../src/core/package-path.js';
 
 const read = (page) => fs.readFileSync(packagePath(page), 'utf8');

@@ -6,8 +6,10 @@ import path from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
 import { checkFedlearnerOptions } from '../../src/fedlearner/options.js';
-import { wireUp } from '../../src/fedlearner/wiring.js';
-import { readInputs } from '../../src/jobs/train/inputs.js';
+import { fitBinding } from '../../src/fedlearner/binding.js';
+import { silentLogger } from '../../src/core/logger.js';
+import { readParty } from '../../src/jobs/train/setup.js';
+import { readNetworkInputs } from '../../src/methods/network/inputs.js';
 import { decodeModel } from '../../src/onnx/format/messages.js';
 import { floats, modelPath, readJson } from '../onnx/support.js';
 import { freePorts } from '../support/ports.js';
@@ -319,5 +321,9 @@ it('fills the input that is as wide as the data, and receives the other, whateve
     preprocess: 'none',
     model,
   };
-  expect((await wireUp(await readInputs(options))).cut.map(({ name }) => name)).toEqual(['theirs']);
+  expect(
+    (
+      await fitBinding(await readNetworkInputs(await readParty(options, { logger: silentLogger, observe() {} })))
+    ).cut.map(({ name }) => name),
+  ).toEqual(['theirs']);
 });

@@ -2,8 +2,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { FedbridgeError } from '../../src/index.js';
-import { serve } from '../../src/jobs/serve/serve.js';
-import { Gatekeeper } from '../../src/jobs/serve/rate-limiter.js';
+import { runJob } from '../../src/jobs/common/run-job.js';
+import { serveJob } from '../../src/jobs/serve/serve.js';
+import { RateLimiter } from '../../src/jobs/serve/rate-limiter.js';
 import { RequestQueue } from '../../src/jobs/serve/request-queue.js';
 import { until } from '../support/cli.js';
 import { pairOptions } from '../support/pair.js';
@@ -12,6 +13,7 @@ import { scratch } from '../support/scratch.js';
 import { customers, merged, writeTables } from '../support/tables.js';
 import { QUICK, aloneFailure, expectError, predictBoth, scoring, sharedRun, startJob, trainBoth } from './support.js';
 
+const serve = (options) => runJob(serveJob, options);
 const trained = sharedRun(QUICK);
 const IDS = customers().map(({ id }) => id);
 
@@ -174,7 +176,7 @@ describe('in simulated time', () => {
 
   it('an id counts against the limit for one minute', async () => {
     simulateTime();
-    const { permit } = await Gatekeeper.open(2, undefined);
+    const { permit } = await RateLimiter.open(2, undefined);
     const answers = [];
     for (const waitMs of [0, 30_000, 29_999, 1, 0]) {
       vi.advanceTimersByTime(waitMs);

@@ -201,7 +201,7 @@ describe('both parties end, naming both values, when they disagree on', () => {
     [{ epochs: 3 }, /--epochs: the leader has 2, and the follower has 3/],
     [{ batchSize: 8 }, /--batch-size: the leader has 16, and the follower has 8/],
     [{ seed: 7 }, /--seed: the leader has 0, and the follower has 7/],
-    [{ shuffle: false }, /--no-shuffle: the leader has shuffling, and the follower has no shuffling/],
+    [{ shuffle: false }, /--no-shuffle: the leader has shuffle, and the follower has no shuffle/],
     [{ validFraction: 0.5 }, /--valid-fraction: the leader has 0.2, and the follower has 0.5/],
     [{ loss: 'mse' }, /--loss: the leader has bce, and the follower has mse/],
     [{ checkpointEvery: 4 }, /--checkpoint-every: the leader has none, and the follower has 4/],

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { BatchOrder, EPOCH_START } from '../../src/methods/network/batch-order.js';
+import { BatchOrder, EPOCH_START } from '../../src/methods/network/steps/batch-order.js';
 
 test('each row is taken once an epoch, however the number of workers changes', () => {
   const rowCounts = fc.array(fc.nat(30), { minLength: 1, maxLength: 8 });

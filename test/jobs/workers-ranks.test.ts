@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { withOwnAddresses, withScheduledRank } from '../../src/cli/ranks.js';
+import { withOwnAddresses, withScheduledRank } from '../../src/cli/flags/ranks.js';
 
 test.each([
   [{}, { OMPI_COMM_WORLD_RANK: '2', OMPI_COMM_WORLD_SIZE: '4', SLURM_PROCID: '0', SLURM_STEP_NUM_TASKS: '1' }, [2, 4]],

@@ -4,7 +4,9 @@ import net from 'node:net';
 import path from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { abortJob, formatStatus, readStatus, serveControl, wasAborted } from '../../src/run/control/control-server.js';
+import { abortJob, readStatus, wasAborted } from '../../src/run/control/control-client.js';
+import { serveControl } from '../../src/run/control/control-server.js';
+import { formatStatus } from '../../src/run/control/job-status.js';
 import { scratch } from '../support/scratch.js';
 import { startJob } from '../support/fixture-process.js';
 

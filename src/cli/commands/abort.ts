@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { abortJob } from '../../run/control/control-server.js';
-import { printLines } from '../watching.js';
+import { abortJob, findJobDirectory } from '../../run/control/control-client.js';
+import { printLines } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
-  const { grace = 10 } = command.opts<{ grace?: number }>();
-  printLines(await abortJob(command.args[0], { graceMs: grace * 1000 }));
+  const { graceMs = 10_000 } = command.opts<{ graceMs?: number }>();
+  printLines(await abortJob(await findJobDirectory(command.args[0]), { graceMs }));
   return 0;
 }

@@ -6,11 +6,13 @@ import { packagePath } from '../../core/package-path.js';
 import type { Role } from '../../core/role.js';
 import { supervise } from '../../server/supervisor.js';
 import type { ChildSpec } from '../../server/supervisor.js';
-import { PROGRAM } from '../program-path.js';
-import { openLogger, printLines } from '../watching.js';
+import { withDefaults } from '../../options/option.js';
+import { COMMANDS } from '../flags/commands.js';
+import { PROGRAM } from '../flags/program.js';
+import { openLogger, printLines } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
-  const { out = join('fedbridge-out', 'demo') } = command.opts<{ out?: string }>();
+  const { out } = withDefaults(COMMANDS.demo.options, command.opts());
   const logger = await openLogger({});
   const address = `127.0.0.1:${await freePort('127.0.0.1')}`;
   const env = { FEDBRIDGE_TOKEN: randomBytes(16).toString('hex') };

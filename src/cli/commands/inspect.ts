@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { inspect } from '../../jobs/inspect.js';
-import { openLogger, printLines } from '../watching.js';
+import { openLogger, printLines } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
   const logger = await openLogger({});

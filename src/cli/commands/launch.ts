@@ -2,34 +2,32 @@ import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
 import { invalidArgument } from '../../core/errors.js';
 import { freePort } from '../../core/net/free-port.js';
-import { runDirectoryOf } from '../../jobs/options.js';
-import type { TrainOptions } from '../../jobs/options.js';
+import { predictionJobDirectory } from '../../jobs/predict/options.js';
+import type { TrainingOptions } from '../../methods/method.js';
+import { runDirectoryOf } from '../../options/training.js';
 import { wasBegunSince } from '../../run/store/checkpoint-store.js';
-import { wasAborted } from '../../run/control/control-server.js';
+import { wasAborted } from '../../run/control/control-client.js';
 import { supervise } from '../../server/supervisor.js';
 import type { ChildSpec } from '../../server/supervisor.js';
-import { flagsOf, predictionJobDirectory } from '../job-options.js';
-import { PROGRAM } from '../program-path.js';
-import { parseCommand } from '../program.js';
-import { openLogger } from '../watching.js';
+import { flagsOf } from '../flags/job-options.js';
+import { withDefaults } from '../../options/option.js';
+import { COMMANDS } from '../flags/commands.js';
+import { PROGRAM, parseCommand } from '../flags/program.js';
+import { openLogger } from '../terminal/watching.js';
 
-const DEFAULT_MAX_RESTARTS = 10;
 const MAX_WORKERS_HERE = 256;
 
 export async function run(command: Command): Promise<number> {
   const job = parseCommand(command.args);
   const flags = flagsOf(job);
-  const { workers = 1, maxRestarts = DEFAULT_MAX_RESTARTS } = command.opts<{
-    workers?: number;
-    maxRestarts?: number;
-  }>();
+  const { workers, maxRestarts } = withDefaults(COMMANDS.launch.options, command.opts());
   if (!['train', 'predict', 'serve'].includes(job.name()))
     throw invalidArgument('launch runs train, predict or serve.');
   if (workers < 1 || workers > MAX_WORKERS_HERE)
     throw invalidArgument(`launch takes --workers from 1 to ${MAX_WORKERS_HERE}.`);
   if (workers > 1 && job.name() === 'serve')
     throw invalidArgument('serve has one worker a party, so leave out --workers.');
-  const options = flags as TrainOptions;
+  const options = flags as TrainingOptions;
   const dir = job.name() === 'train' ? runDirectoryOf(options) : predictionJobDirectory(options.out ?? '');
   const sinceMs = Date.now();
   return supervise(

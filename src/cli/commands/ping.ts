@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { formatDuration } from '../../core/text.js';
-import { ping } from '../../jobs/ping.js';
-import { jobOptionsOf } from '../job-options.js';
-import { printLines, watched } from '../watching.js';
+import { runJob } from '../../jobs/common/run-job.js';
+import { pingJob } from '../../jobs/ping.js';
+import { jobOptionsOf } from '../flags/job-options.js';
+import { printLines, watched } from '../terminal/watching.js';
 
 /** From here on a step of a small model is mostly waiting. */
 const FAR_MS = 10;
@@ -10,7 +11,7 @@ const NARROW_MBIT = 200;
 
 export function run(command: Command): Promise<number> {
   return watched(command, async (watch) => {
-    const measurement = await ping({ ...jobOptionsOf(command), ...watch });
+    const measurement = await runJob(pingJob, { ...jobOptionsOf(command), ...watch });
     if (!measurement) return printLines("The peer's ping arrived and was answered. It has the figures.");
     const { protocol, encrypted, roundTripMs, bytesPerSecond } = measurement;
     const mbit = bytesPerSecond && (bytesPerSecond * 8) / 1e6;

@@ -1,30 +1,23 @@
-import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { invalidArgument } from '../../core/errors.js';
 import { formatCount } from '../../core/text.js';
-import { runPrediction } from '../../jobs/predict/predict.js';
-import type { PredictOptions } from '../../jobs/predict/predict.js';
-import type { PredictResult } from '../../jobs/predict/output.js';
-import { controlled } from '../controlled.js';
-import { isLaterRank, jobOptionsOf, predictionJobDirectory } from '../job-options.js';
-import { printLines, watched } from '../watching.js';
-import type { Watch } from '../watching.js';
+import { runJob } from '../../jobs/common/run-job.js';
+import type { PredictConfig } from '../../jobs/predict/options.js';
+import { predictJob } from '../../jobs/predict/predict.js';
+import { isLaterRank } from '../../options/workers.js';
+import { jobOptionsOf } from '../flags/job-options.js';
+import { printLines, watched } from '../terminal/watching.js';
 
 const SCORE_NAMES = { auc: 'AUC', accuracy: 'accuracy', rmse: 'RMSE', loss: 'loss' } as const;
 
 export function run(command: Command): Promise<number> {
   return watched(command, async (watch) => {
-    const options = jobOptionsOf<PredictOptions>(command);
+    const options = jobOptionsOf<PredictConfig>(command);
     const { role, out } = options;
     if (role === 'follower' && out !== undefined)
       throw invalidArgument('Only the leader gets predictions, so leave out --out.');
-    const job = (control: Watch): Promise<PredictResult> =>
-      runPrediction({ ...options, ...control, out: out ?? process.stdout });
-    if (isLaterRank(options)) return void (await job(watch));
-    const hasUnits = typeof out === 'string' && (await stat(options.data).catch(() => undefined))?.isDirectory();
-    const { scored, rows, scores } = await (hasUnits
-      ? controlled(predictionJobDirectory(out), watch, job)
-      : job(watch));
+    const { scored, rows, scores } = await runJob(predictJob, { ...options, ...watch, out: out ?? process.stdout });
+    if (isLaterRank(options)) return;
     const lines = [
       `Scored ${formatCount(scored)}${rows === undefined ? '' : ` of ${formatCount(rows)}`} rows${typeof out === 'string' ? `, in ${out}` : ''}.`,
     ];

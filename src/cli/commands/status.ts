@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
-import { formatStatus, readStatus } from '../../run/control/control-server.js';
-import { printLines } from '../watching.js';
+import { findJobDirectory, readStatus } from '../../run/control/control-client.js';
+import { formatStatus } from '../../run/control/job-status.js';
+import { printLines } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
-  const status = await readStatus(command.args[0]);
+  const status = await readStatus(await findJobDirectory(command.args[0]));
   printLines(command.opts().json ? JSON.stringify(status) : formatStatus(status));
   return 0;
 }

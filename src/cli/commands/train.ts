@@ -1,27 +1,25 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { runDirectoryOf } from '../../jobs/options.js';
-import type { TrainOptions } from '../../jobs/options.js';
-import { RUN_FILES } from '../../run/store/files.js';
-import { checkTrainOptions, trainInLockedDirectory, workForRankZero } from '../../jobs/train/train.js';
+import { runJob } from '../../jobs/common/run-job.js';
+import { trainJob } from '../../jobs/train/train.js';
 import { closingSummary } from '../../observe/closing-summary.js';
-import { controlled } from '../controlled.js';
-import { isLaterRank, jobOptionsOf } from '../job-options.js';
-import { printLines, watched } from '../watching.js';
+import { runDirectoryOf } from '../../options/training.js';
+import { RUN_FILES } from '../../run/store/files.js';
+import { jobOptionsOf } from '../flags/job-options.js';
+import { printLines, watched } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
   let closing: string[] = [];
   const exitCode = await watched(command, async (watch) => {
-    const options = jobOptionsOf<TrainOptions>(command);
-    checkTrainOptions(options);
-    if (isLaterRank(options)) return workForRankZero({ ...options, ...watch });
+    const options = jobOptionsOf(command);
     const dir = runDirectoryOf(options);
-    await controlled(dir, watch, async (control) => {
-      const summary = await trainInLockedDirectory({ ...options, ...control });
-      await refreshReport(dir);
-      closing = closingSummary(summary, dir);
+    const summary = await runJob(trainJob, {
+      ...options,
+      ...watch,
+      onResult: async (done) => done && refreshReport(dir),
     });
+    if (summary) closing = closingSummary(summary, dir);
   });
   if (closing.length > 0) printLines(...closing);
   return exitCode;

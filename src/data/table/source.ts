@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { deriveSeed } from '../../core/random.js';
-import { FedbridgeError } from '../../core/errors.js';
-import { quoted } from '../../core/text.js';
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
+import { flagOf, quoted } from '../../core/text.js';
 import { blockPath, listBlocks } from '../read/blocks.js';
 import { readTable } from './read-table.js';
 import { digestRows } from './digest-rows.js';
@@ -12,6 +12,11 @@ export const WHOLE_FILE = '';
 
 export function allRows({ rowCount }: { rowCount: number }): Int32Array {
   return new Int32Array(rowCount).map((_, row) => row);
+}
+
+export function idsOf(table: Table): string[] {
+  if (table.ids) return table.ids;
+  throw invalidArgument(`${table.path} has no ids. Name their column with ${flagOf('idColumn')}.`);
 }
 
 /** A join may leave empty blocks, and those show no columns. */

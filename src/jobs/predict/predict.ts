@@ -1,87 +1,87 @@
+// The `predict` job: it scores a file, or a directory block by block, with the peer. Only the leader gets the scores.
+import { stat } from 'node:fs/promises';
 import type { Writable } from 'node:stream';
-import type { Lobby } from '../../cluster/worker-registry.js';
 import { UnitQueue } from '../../cluster/units.js';
-import type { Bridge } from '../../link/connect.js';
+import type { WorkerRegistry } from '../../cluster/worker-registry.js';
 import { awaitedLater } from '../../core/deferred.js';
-import { hasCode, invalidArgument, toFedbridgeError } from '../../core/errors.js';
+import { invalidArgument, toFedbridgeError } from '../../core/errors.js';
 import type { Target } from '../../data/features/target.js';
-import { nameBlock } from '../align.js';
-import { checkOptionNames } from '../option-names.js';
-import { loggerOf, mostWorkers, observerOf } from '../options.js';
+import type { Bridge } from '../../link/connect.js';
+import { isLaterRank, mostWorkers } from '../../options/workers.js';
+import { nameBlock } from '../common/align.js';
+import { asMaster, asWorker, clusterSettings } from '../common/cluster.js';
+import type { Job } from '../common/run-job.js';
+import { Scorer, checkScoringOptions } from '../scoring/scorer.js';
+import { PREDICT_OPTIONS, predictionJobDirectory } from './options.js';
+import type { PredictConfig } from './options.js';
 import { checkOutput, writePredictions } from './output.js';
 import type { PredictResult } from './output.js';
-import { followBlocks, leadBlock } from './score-block.js';
-import type { ScoredBlock } from './score-block.js';
-import { Scorer } from '../scoring/scorer.js';
-import type { ScoringOptions } from '../scoring/scorer.js';
-import { StopRequest } from '../stop-request.js';
-import { clusterSettings } from '../workers/cluster-settings.js';
-import { employWorkers, predictAsWorker } from './workers.js';
-import { asMaster, asWorker, quietened } from '../workers/roles.js';
+import { followBlocks, leadBlock, withPredictingPeer } from './score-block.js';
+import type { Predictor, ScoredBlock } from './score-block.js';
+import { assignWorkers, predictAsWorker } from './workers.js';
 
 const RESULTS_HELD_PER_WORKER = 2;
 
-export interface PredictOptions extends ScoringOptions {
-  /** Where the leader writes its CSV: a file's path, or a stream. */
-  out?: string | Writable;
-}
+export const predictJob: Job<PredictConfig, PredictResult> = {
+  options: PREDICT_OPTIONS,
 
-/** Scores new rows jointly, with the halves of one training run. */
-export async function predict(options: PredictOptions): Promise<PredictResult> {
-  checkOptionNames(options);
-  return runPrediction(options);
-}
+  async check(options) {
+    const { role, from, data, out } = options;
+    checkScoringOptions('predict', options);
+    if (role === 'follower' || isLaterRank(options)) return { reads: from };
+    if (out === undefined) throw invalidArgument('The leader needs --out, for its predictions.');
+    if (typeof out !== 'string') return { reads: from };
+    await checkOutput(out, data);
+    const hasBlocks = (await stat(data).catch(() => undefined))?.isDirectory();
+    return hasBlocks ? { writes: predictionJobDirectory(out) } : { reads: from };
+  },
 
-/** For the command line, whose options come with its other flags. */
-export async function runPrediction(given: PredictOptions): Promise<PredictResult> {
-  const stop = new StopRequest(given);
-  const options = { ...given, signal: stop.signal };
-  let scorer: Scorer | undefined;
-  try {
+  async run(options, context) {
     const cluster = clusterSettings(options);
-    const writes = options.role === 'leader' && !cluster?.rank;
-    if (writes && options.out === undefined) throw invalidArgument('The leader needs --out, for its predictions.');
-    if (writes && typeof options.out === 'string') await checkOutput(options.out, options.data ?? '');
-    const ready = (scorer = await Scorer.open(cluster?.rank ? quietened(options) : options, 'predict'));
-    if (cluster && ready.source.layout === 'file') {
-      throw invalidArgument(
-        '--workers shares out blocks, so --data must be a directory of them. Score one file with one worker.',
+    const scorer = await Scorer.open('predict', options, context);
+    try {
+      const { layout, first } = scorer.source;
+      if (cluster && layout === 'file') {
+        throw invalidArgument(
+          '--workers shares out blocks, so --data must be a directory of them. Score one file with one worker.',
+        );
+      }
+      if (options.minOverlap && (layout === 'blocks' || !first.ids)) {
+        throw invalidArgument(
+          '--min-overlap guards a set intersection, and these rows are joined already. Leave it out.',
+        );
+      }
+      if (!cluster?.rank) {
+        const isLeader = options.role === 'leader';
+        return await asMaster(cluster, (registry) =>
+          isLeader ? lead(scorer, options.out ?? '', registry) : follow(scorer, registry),
+        );
+      }
+      await asWorker(cluster, context.stop, (assignment, signal) =>
+        predictAsWorker(scorer, cluster, assignment, signal),
       );
+      return { scored: 0 };
+    } finally {
+      await scorer.model.close();
     }
-    if (options.minOverlap && (ready.source.layout === 'blocks' || !ready.source.first.ids)) {
-      throw invalidArgument(
-        '--min-overlap guards a set intersection, and these rows are joined already. Leave it out.',
-      );
-    }
-    if (!cluster?.rank)
-      return await asMaster(cluster, (lobby) =>
-        writes ? lead(ready, options.out ?? '', lobby) : follow(ready, lobby),
-      );
-    await asWorker(cluster, stop, (assignment, dismissal) =>
-      predictAsWorker(ready, cluster, assignment, AbortSignal.any([stop.signal, dismissal])),
-    );
-    return { scored: 0 };
-  } catch (caught) {
-    throw toFedbridgeError(caught);
-  } finally {
-    stop.dispose();
-    await scorer?.model.close();
-  }
-}
+  },
+};
 
-async function lead(scorer: Scorer, out: string | Writable, lobby: Lobby | undefined): Promise<PredictResult> {
-  const observe = observerOf(scorer.options);
+async function lead(
+  scorer: Predictor,
+  out: string | Writable,
+  registry: WorkerRegistry | undefined,
+): Promise<PredictResult> {
+  const { observe, stop } = scorer.context;
   const { blockIds } = scorer.source;
   const queue = new UnitQueue<ScoredBlock>(blockIds, RESULTS_HELD_PER_WORKER * mostWorkers(scorer.options), (units) => {
     observe({ kind: 'units', units });
     if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
   });
-  const writing = awaitedLater(
-    writePredictions(out, scorer.half.target as Target, queue.results(), scorer.options.signal),
-  );
+  const writing = awaitedLater(writePredictions(out, scorer.half.target as Target, queue.results(), stop.signal));
   writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
   try {
-    return await withWorkers(scorer, lobby, queue, async (bridge) => {
+    return await withWorkers(scorer, registry, queue, async (bridge) => {
       await queue.serve((id) => leadBlock(bridge, scorer, id));
       const result = await writing;
       await nameBlock(bridge, undefined);
@@ -94,33 +94,27 @@ async function lead(scorer: Scorer, out: string | Writable, lobby: Lobby | undef
   }
 }
 
-function follow(scorer: Scorer, lobby: Lobby | undefined): Promise<PredictResult> {
-  return withWorkers(scorer, lobby, undefined, async (bridge) => ({ scored: await followBlocks(bridge, scorer) }));
+function follow(scorer: Predictor, registry: WorkerRegistry | undefined): Promise<PredictResult> {
+  return withWorkers(scorer, registry, undefined, async (bridge) => ({ scored: await followBlocks(bridge, scorer) }));
 }
 
 /** Runs rank 0's own pair, and any other workers beside it. Among several, a lost pair is waited for. */
 async function withWorkers(
-  scorer: Scorer,
-  lobby: Lobby | undefined,
+  scorer: Predictor,
+  registry: WorkerRegistry | undefined,
   queue: UnitQueue<ScoredBlock> | undefined,
   work: (bridge: Bridge) => Promise<PredictResult>,
 ): Promise<PredictResult> {
-  const { options } = scorer;
   const over = new AbortController();
-  const signal = AbortSignal.any([options.signal as AbortSignal, over.signal]);
+  const signal = AbortSignal.any([scorer.context.stop.signal, over.signal]);
   signal.addEventListener('abort', () => queue?.cancel(toFedbridgeError(signal.reason)));
-  const employing = lobby && employWorkers(lobby, queue, over.signal).catch((caught: unknown) => over.abort(caught));
+  const assigning =
+    registry && assignWorkers(registry, queue, over.signal).catch((caught: unknown) => over.abort(caught));
   try {
-    for (;;) {
-      try {
-        return await scorer.predictWithPeer(signal, work);
-      } catch (caught) {
-        if (!lobby || !hasCode(caught, 'PEER_LOST')) throw caught;
-        loggerOf(options).warn(`${caught.message} Waiting for it to come back.`);
-      }
-    }
+    const reconnectsAfter = ({ code }: { code: string }): boolean => registry !== undefined && code === 'PEER_LOST';
+    return await withPredictingPeer(scorer, { signal, reconnectsAfter }, work);
   } finally {
     over.abort();
-    await employing;
+    await assigning;
   }
 }

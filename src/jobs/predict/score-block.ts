@@ -6,17 +6,22 @@ import { encodeRows } from '../../data/features/preprocess.js';
 import type { Table } from '../../data/table/table.js';
 import { encodeLabels } from '../../data/features/target.js';
 import type { Target } from '../../data/features/target.js';
-import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../align.js';
-import { loggerOf, observerOf } from '../options.js';
+import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../common/align.js';
 import { outputWidth } from '../../metrics/scores.js';
 import { WHOLE_FILE, allRows } from '../../data/table/source.js';
 import type { Tensors } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
-import { receiveLogits, sendActivations } from '../scoring/joint-inference.js';
+import { receiveLogits, sendActivations } from '../../protocol/joint-inference.js';
 import { predictionsFor } from '../scoring/scorer.js';
 import type { Scorer } from '../scoring/scorer.js';
+import type { PredictConfig } from './options.js';
+import type { Bridge } from '../../link/connect.js';
+import { deriveSeed } from '../../core/random.js';
+import type { ReconnectOptions } from '../../run/context.js';
 
 const BATCH_ROWS = 1024;
+
+export type Predictor = Scorer<PredictConfig>;
 
 export interface ScoredBlock {
   /** One for each of the leader's rows, in its order. */
@@ -26,27 +31,54 @@ export interface ScoredBlock {
   labels: Float32Array;
 }
 
-async function sharedRows(exchange: Exchange, { options }: Scorer, table: Table, blockId: string): Promise<Int32Array> {
-  if (blockId !== WHOLE_FILE || !table.ids) return verifyRows(exchange, table, blockId, options);
-  observerOf(options)({ kind: 'phase', phase: 'matching' });
-  const rows = await intersectRows(exchange, table, options);
-  observerOf(options)({ kind: 'phase', phase: 'predicting' });
+/** Connects, shakes hands, and does the work. */
+export function withPredictingPeer<Result>(
+  scorer: Predictor,
+  { signal, reconnectsAfter }: { signal: AbortSignal } & ReconnectOptions,
+  work: (peer: Bridge) => Promise<Result>,
+): Promise<Result> {
+  const { context, half, options } = scorer;
+  const runKey = deriveSeed('predict', half.pairing, options.workerRank ?? 0).toString('hex');
+  return context.withPeer(
+    async (peer) => {
+      await scorer.shakeHands(peer);
+      context.observe({ kind: 'phase', phase: 'predicting' });
+      return work(peer);
+    },
+    { link: () => ({ protocol: 'fedbridge', signal, runKey }), reconnectsAfter },
+  );
+}
+
+async function sharedRows(
+  exchange: Exchange,
+  { options, context }: Predictor,
+  table: Table,
+  blockId: string,
+): Promise<Int32Array> {
+  if (blockId !== WHOLE_FILE || !table.ids) return verifyRows(exchange, table, blockId, options.role);
+  context.observe({ kind: 'phase', phase: 'matching' });
+  const rows = await intersectRows(exchange, table, options, context);
+  context.observe({ kind: 'phase', phase: 'predicting' });
   return rows;
 }
 
-function* batchesOf({ half }: Scorer, table: Table, rows: Int32Array): Iterable<{ inputs: Tensors; rowCount: number }> {
+function* batchesOf(
+  { half }: Predictor,
+  table: Table,
+  rows: Int32Array,
+): Iterable<{ inputs: Tensors; rowCount: number }> {
   for (let from = 0; from < rows.length; from += BATCH_ROWS) {
     const features = encodeRows(half.preprocess, table, rows.subarray(from, from + BATCH_ROWS));
     yield { inputs: features.gather(allRows(features)), rowCount: features.rowCount };
   }
 }
 
-export async function leadBlock(exchange: Exchange, scorer: Scorer, blockId: string): Promise<ScoredBlock> {
+export async function leadBlock(exchange: Exchange, scorer: Predictor, blockId: string): Promise<ScoredBlock> {
   const target = scorer.half.target as Target;
   const context = scorer.on(exchange);
   const isShared = await nameBlock(exchange, blockId);
   if (!isShared)
-    loggerOf(scorer.options).warn(`The follower lacks the block ${quoted(blockId)}, so its rows get no prediction.`);
+    scorer.context.logger.warn(`The follower lacks the block ${quoted(blockId)}, so its rows get no prediction.`);
   const table = await scorer.source.read(blockId);
   const rows = isShared ? await sharedRows(exchange, scorer, table, blockId) : new Int32Array();
   const pieces: Float32Array[] = [];
@@ -64,10 +96,10 @@ export async function leadBlock(exchange: Exchange, scorer: Scorer, blockId: str
 }
 
 /** Scores each block that the leader names, until it names no more. Resolves to the rows scored. */
-export async function followBlocks(exchange: Exchange, scorer: Scorer): Promise<number> {
+export async function followBlocks(exchange: Exchange, scorer: Predictor): Promise<number> {
   const context = scorer.on(exchange);
   let rowCount = 0;
-  for await (const blockId of namedBlocks(exchange, scorer.source, scorer.options)) {
+  for await (const blockId of namedBlocks(exchange, scorer.source, scorer.context.logger)) {
     const table = await scorer.source.read(blockId);
     const rows = await sharedRows(exchange, scorer, table, blockId);
     for (const { inputs } of batchesOf(scorer, table, rows)) await sendActivations(context, inputs);

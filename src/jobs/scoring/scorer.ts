@@ -1,87 +1,80 @@
-import type { Exchange } from '../../link/bridge/exchange.js';
-import type { Bridge } from '../../link/connect.js';
+// What `predict` and `serve` share. Both halves of every method are ONNX, joined by named tensors, so one path serves all.
 import { invalidArgument } from '../../core/errors.js';
-import { deriveSeed } from '../../core/random.js';
 import type { Target } from '../../data/features/target.js';
-import type { Prediction } from './predictions.js';
-import { TrainableModel } from '../../onnx/trainable-model.js';
-import { Cut } from '../../protocol/cut.js';
-import { disagreement, shakeHands } from '../../protocol/handshake.js';
-import { withBridge } from '../linked.js';
-import { checkOptions } from '../option-rules.js';
-import { mostWorkers, observerOf } from '../options.js';
-import type { JobOptions } from '../options.js';
-import { interpret } from '../../metrics/scores.js';
 import { Source } from '../../data/table/source.js';
+import type { Exchange } from '../../link/bridge/exchange.js';
+import { interpret } from '../../metrics/scores.js';
+import { loadForInference } from '../../onnx/inference-model.js';
+import type { InferenceModel } from '../../onnx/inference-model.js';
+import { mostWorkers } from '../../options/workers.js';
+import { Cut } from '../../protocol/cut.js';
+import { SCORING_DETAILS, disagreement, shakeHands } from '../../protocol/handshake.js';
+import type { InferenceContext } from '../../protocol/joint-inference.js';
+import type { JobContext } from '../../run/context.js';
 import { NO_RUN_ID, readTrainedHalf } from '../../run/store/trained-half.js';
 import type { TrainedHalf } from '../../run/store/trained-half.js';
-import { linkSettings } from '../../link/transport/net/settings.js';
-import type { InferenceContext } from './joint-inference.js';
+import type { ScoringOptions } from './options.js';
+import type { Prediction } from './predictions.js';
 
-export interface ScoringOptions extends JobOptions {
-  /** The directory of a finished training run. */
-  from: string;
-  data: string;
+type Command = 'predict' | 'serve';
+
+export function checkScoringOptions(command: Command, { protocol, from, data }: Partial<ScoringOptions>): void {
+  if (protocol === 'fedlearner') {
+    throw invalidArgument(
+      `fedbridge ${command} needs its own protocol, so leave out --protocol fedlearner. With Fedlearner, use --mode eval.`,
+    );
+  }
+  if (from === undefined) throw invalidArgument(`${command} needs --from, the directory of a finished training run.`);
+  if (data === undefined) throw invalidArgument(`${command} needs --data, this party's rows to score.`);
 }
 
 /** This party's trained half with the rows to score, read and checked before it waits for anyone. */
-export class Scorer {
+export class Scorer<Options extends ScoringOptions = ScoringOptions> {
   private constructor(
-    readonly options: ScoringOptions,
+    private readonly command: Command,
+    readonly options: Options,
+    readonly context: JobContext,
     readonly half: TrainedHalf,
     readonly source: Source,
-    readonly model: TrainableModel,
+    readonly model: InferenceModel,
   ) {}
 
-  static async open(given: ScoringOptions, command: 'predict' | 'serve'): Promise<Scorer> {
-    if (given.protocol === 'fedlearner') {
-      throw invalidArgument(
-        `fedbridge ${command} needs its own protocol, so leave out --protocol fedlearner. With Fedlearner, use --mode eval.`,
-      );
-    }
-    const options = { ...given, protocol: 'fedbridge' } as const;
-    const { role, from, data, threads, logger } = options;
-    linkSettings(options);
-    checkOptions(options);
-    if (typeof from !== 'string')
-      throw invalidArgument(`${command} needs --from, the directory of a finished training run.`);
-    if (typeof data !== 'string') throw invalidArgument(`${command} needs --data, this party's rows to score.`);
-    observerOf(options)({ kind: 'phase', phase: 'reading' });
+  static async open<Options extends ScoringOptions>(
+    command: Command,
+    options: Options,
+    context: JobContext,
+  ): Promise<Scorer<Options>> {
+    const { role, from, data, threads } = options;
+    const { logger, observe } = context;
+    observe({ kind: 'phase', phase: 'reading' });
     const half = await readTrainedHalf(from, role);
     if (half.pairing.startsWith(NO_RUN_ID)) {
-      logger?.warn(
+      logger.warn(
         `${from} was trained in Fedlearner's protocol, so only its number of steps shows that the peer's half is of the same run.`,
       );
     }
     const idColumn = options.idColumn ?? half.idColumn;
-    const reading = {
+    const source = await Source.open(data, {
       ...options,
       schema: half.preprocess.schema,
       idColumn,
       idOptional: idColumn === undefined,
       labelColumn: command === 'predict' ? (options.labelColumn ?? half.labelColumn) : undefined,
       labelOptional: options.labelColumn === undefined,
-    };
-    const source = await Source.open(data, reading, options.wildcard);
+    });
     if (source.layout === 'file' && source.first.rowCount === 0)
       throw invalidArgument(`${data} has no rows. Check --data.`);
-    return new Scorer(
-      options,
-      half,
-      source,
-      await TrainableModel.load(half.modelPath, { threads, logger, isForInference: true }),
-    );
+    const model = await loadForInference(half.modelPath, { threads, logger });
+    return new Scorer(command, options, context, half, source, model);
   }
 
   /** Refuses a peer whose half is of another run. */
-  async meet(exchange: Exchange, command: 'predict' | 'serve'): Promise<void> {
-    const { role } = this.options;
+  async shakeHands(exchange: Exchange): Promise<void> {
+    const { command, options, source } = this;
+    const { role } = options;
     const { pairing } = this.half;
-    const peer = await shakeHands(
-      exchange,
-      { role, command, layout: this.source.layout, workers: mostWorkers(this.options) },
-      { pairing },
-    );
+    const own = { role, command, layout: source.layout, workers: mostWorkers(options) };
+    const { peer } = await shakeHands(exchange, own, SCORING_DETAILS, { pairing });
     if (peer.pairing === pairing) return;
     throw disagreement(
       role,
@@ -92,18 +85,8 @@ export class Scorer {
     );
   }
 
-  /** Connects, meets the peer and does the work. */
-  predictWithPeer<Result>(signal: AbortSignal, work: (bridge: Bridge) => Promise<Result>): Promise<Result> {
-    const runKey = deriveSeed('predict', this.half.pairing, this.options.workerRank ?? 0).toString('hex');
-    return withBridge({ ...this.options, signal, runKey }, async (bridge) => {
-      await this.meet(bridge, 'predict');
-      observerOf(this.options)({ kind: 'phase', phase: 'predicting' });
-      return work(bridge);
-    });
-  }
-
   on(exchange: Exchange): InferenceContext {
-    return { exchange, cut: new Cut(exchange, this.half.cut, 'none'), model: this.model };
+    return { exchange, cut: new Cut(exchange, this.half.cut), model: this.model };
   }
 }
 

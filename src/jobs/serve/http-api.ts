@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { createServer } from 'node:http';
 import type { IncomingMessage, Server } from 'node:http';
 import { invalidArgument } from '../../core/errors.js';
@@ -8,7 +9,6 @@ import { bearerOf, readBody } from '../../core/net/http.js';
 import { parseJson } from '../../core/json.js';
 import { listenOn } from '../../core/net/listen.js';
 import type { Stats } from '../../core/stats.js';
-import { isFields } from '../../protocol/messages.js';
 import type { RequestQueue } from './request-queue.js';
 
 const DEFAULT_PORT = '8080';
@@ -16,6 +16,8 @@ const MAX_BODY_BYTES = 2 ** 17;
 const MAX_IDS_PER_REQUEST = 1000;
 const MAX_CONNECTIONS = 2048;
 const REQUEST_TIMEOUT_MS = 10_000;
+
+const REQUEST = z.object({ ids: z.array(z.string()) });
 
 type Reply = [status: number, body: object, headers?: Record<string, string>];
 
@@ -80,12 +82,11 @@ async function route(
   }
   const body = await readBody(request, MAX_BODY_BYTES);
   if (!body) return refusal(413, `The body is over ${MAX_BODY_BYTES} bytes.`);
-  const json = parseJson(body);
-  const ids = isFields(json) ? json.ids : undefined;
-  if (!Array.isArray(ids) || !ids.every((id) => typeof id === 'string')) {
+  const ids = REQUEST.safeParse(parseJson(body)).data?.ids;
+  if (!ids) {
     return refusal(400, 'The body must be JSON such as {"ids":["a","b"]}, with each id as text.');
   }
   if (ids.length > MAX_IDS_PER_REQUEST) return refusal(413, `A request may hold at most ${MAX_IDS_PER_REQUEST} ids.`);
-  const outcome = await queue.submit(ids);
-  return Array.isArray(outcome) ? [200, { predictions: outcome }] : REFUSALS[outcome];
+  const answer = await queue.submit(ids);
+  return Array.isArray(answer) ? [200, { predictions: answer }] : REFUSALS[answer];
 }

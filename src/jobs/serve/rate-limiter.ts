@@ -8,8 +8,8 @@ const MINUTE_MS = 60_000;
 const MAX_REFUSED_IDS_LOGGED = 10;
 const MAX_LOGGED_ID_LENGTH = 256;
 
-/** The follower's say over what the leader asks: a limit on the ids in any minute, and a record of each. */
-export class Gatekeeper {
+/** Limits how many ids the follower answers in any minute, and writes each request to its audit log. */
+export class RateLimiter {
   private readonly granted = new Queue<{ atMs: number; count: number }>();
   private grantedCount = 0;
 
@@ -18,12 +18,12 @@ export class Gatekeeper {
     private readonly audit?: { path: string; file: FileHandle },
   ) {}
 
-  static async open(maxIdsPerMinute: number | undefined, auditLog: string | undefined): Promise<Gatekeeper> {
-    if (auditLog === undefined) return new Gatekeeper(maxIdsPerMinute);
+  static async open(maxIdsPerMinute: number | undefined, auditLog: string | undefined): Promise<RateLimiter> {
+    if (auditLog === undefined) return new RateLimiter(maxIdsPerMinute);
     const file = await open(auditLog, 'a', 0o600).catch((cause: unknown) => {
       throw invalidArgument(`Cannot write --audit-log ${auditLog}: ${messageOf(cause)}`);
     });
-    return new Gatekeeper(maxIdsPerMinute, { path: auditLog, file });
+    return new RateLimiter(maxIdsPerMinute, { path: auditLog, file });
   }
 
   /** Nothing is answered that could not be recorded. */

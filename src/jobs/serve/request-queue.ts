@@ -7,9 +7,9 @@ const MAX_QUEUED_REQUESTS = 1024;
 /** A follower that takes this long over a round counts as away. */
 const ROUND_TIMEOUT_MS = 3000;
 
-export type Outcome = Prediction[] | 'away' | 'busy' | 'over-limit';
+export type Answer = Prediction[] | 'away' | 'busy' | 'over-limit';
 
-interface Request extends Deferred<Outcome> {
+interface Request extends Deferred<Answer> {
   ids: string[];
 }
 
@@ -19,10 +19,10 @@ export class RequestQueue {
   private waiting: Request[] = [];
   private wake?: () => void;
 
-  submit(ids: string[]): Promise<Outcome> {
+  submit(ids: string[]): Promise<Answer> {
     if (!this.isAvailable) return Promise.resolve('away');
     if (this.waiting.length >= MAX_QUEUED_REQUESTS) return Promise.resolve('busy');
-    const request = { ...deferred<Outcome>(), ids };
+    const request = { ...deferred<Answer>(), ids };
     this.waiting.push(request);
     this.wake?.();
     return request.promise;

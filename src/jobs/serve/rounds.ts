@@ -4,8 +4,8 @@ import type { Prediction } from '../scoring/predictions.js';
 import type { Target } from '../../data/features/target.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
 import { malformed } from '../../protocol/messages.js';
-import { receiveLogits, sendActivations } from '../scoring/joint-inference.js';
-import type { InferenceContext } from '../scoring/joint-inference.js';
+import { receiveLogits, sendActivations } from '../../protocol/joint-inference.js';
+import type { InferenceContext } from '../../protocol/joint-inference.js';
 import { predictionsFor } from '../scoring/scorer.js';
 
 export const MAX_IDS_PER_ROUND = 4096;
@@ -13,7 +13,7 @@ const MAX_ID_BYTES = 2 ** 16;
 const ANSWER = { unknown: 0, known: 1, overLimit: 2 } as const;
 
 /** This party's rows, encoded once and found by id. */
-export interface Directory {
+export interface RowsById {
   rowOf: Map<string, number>;
   features: Features;
 }
@@ -21,7 +21,7 @@ export interface Directory {
 /** Resolves to undefined if the follower is over its limit. An id that the leader lacks is never sent. */
 export async function askFollower(
   context: InferenceContext,
-  { rowOf, features }: Directory,
+  { rowOf, features }: RowsById,
   target: Target,
   ids: string[],
 ): Promise<Prediction[] | undefined> {
@@ -47,7 +47,7 @@ export async function askFollower(
 /** `permit` decides on the ids, and has recorded them by the time it resolves. */
 export async function answerLeader(
   context: InferenceContext,
-  { rowOf, features }: Directory,
+  { rowOf, features }: RowsById,
   permit: (ids: string[]) => Promise<boolean>,
 ): Promise<void> {
   const { exchange } = context;

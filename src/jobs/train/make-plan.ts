@@ -1,51 +1,47 @@
-// The joint pass over the data before the first step: match the rows, split them, and fit the preprocessing.
-import type { Exchange } from '../../link/bridge/exchange.js';
+// The joint pass over the data before the first step: match the rows, split them, and let the method fit its encoding.
 import { publicError } from '../../core/errors.js';
-import { Random, deriveSeed } from '../../core/random.js';
-import type { TensorSpec, Tensors } from '../../core/tensor.js';
-import { formatCount, quoted } from '../../core/text.js';
-import { encodeRows } from '../../data/features/preprocess.js';
+import { Random } from '../../core/random.js';
+import type { Tensors } from '../../core/tensor.js';
+import { flagOf, formatCount, quoted } from '../../core/text.js';
+import type { TargetFitter } from '../../data/features/target.js';
+import { WHOLE_FILE, allRows, idsOf } from '../../data/table/source.js';
 import { digestRows } from '../../data/table/digest-rows.js';
 import type { Table } from '../../data/table/table.js';
-import type { TargetFitter } from '../../data/features/target.js';
+import type { Exchange } from '../../link/bridge/exchange.js';
+import type { Fitter } from '../../methods/method.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
-import { idsOf, intersectRows, nameBlock, namedBlocks, verifyRows } from '../align.js';
 import { malformed } from '../../protocol/messages.js';
-import { loggerOf, observerOf } from '../options.js';
-import { WHOLE_FILE, allRows } from '../../data/table/source.js';
-import { preprocessFitter } from './inputs.js';
-import type { Inputs } from './inputs.js';
-import { USE, checkEnoughRows } from './plan.js';
-import type { BlockPlan, Plan, PlanValue } from './plan.js';
-import type { Schedule } from './schedule.js';
+import { USE } from '../../run/training/plan.js';
+import type { BlockPlan, Plan, PlanValue } from '../../run/training/plan.js';
+import { epochsOf, lengthOptionOf } from '../../run/training/schedule.js';
+import type { Schedule } from '../../run/training/schedule.js';
+import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../common/align.js';
+import type { Training } from './setup.js';
 
-export interface Agreement extends Pick<PlanValue, 'runId' | 'schedule' | 'fingerprint'> {
-  cut: TensorSpec[];
-}
+type RowCounts = Required<PlanValue['rows']>;
 
 /** `labels` is the leader's. */
 export async function makePlan(
   exchange: Exchange,
-  inputs: Inputs,
-  agreement: Agreement,
+  training: Training,
+  agreed: Pick<PlanValue, 'runId' | 'schedule' | 'fingerprint'>,
+  fitter: Fitter,
   labels?: TargetFitter,
 ): Promise<Plan> {
-  const { options, source } = inputs;
-  const { schedule, cut } = agreement;
-  const fitter = preprocessFitter(inputs, options.role === 'leader' ? cut : []);
+  const { options, source, context } = training;
+  const { schedule } = agreed;
   const blocks: BlockPlan[] = [];
   const allUses: Uint8Array[] = [];
-  const rows = { own: 0, shared: 0, train: 0, valid: 0, unlabelled: 0 };
-  // Its features seed the weights, so it must not be an empty block.
+  const rows: RowCounts = { own: 0, shared: 0, train: 0, valid: 0, unlabelled: 0 };
   let largest: { table: Table; shared: Int32Array } | undefined;
 
-  observerOf(options)({ kind: 'phase', phase: 'matching' });
-  for await (const id of sharedBlocks(exchange, inputs)) {
+  context.observe({ kind: 'phase', phase: 'matching' });
+  for await (const id of sharedBlocks(exchange, training)) {
     const table = await source.read(id);
     const shared =
       schedule.align === 'psi'
-        ? await intersectRows(exchange, table, options)
-        : await verifyRows(exchange, table, id, options);
+        ? await intersectRows(exchange, table, options, context)
+        : await verifyRows(exchange, table, id, options.role);
     const uses = await shareUses(exchange, shared.length, labels && chooseUses(table, shared, schedule, id));
     const trainRows = shared.filter((_, at) => uses[at] === USE.training);
     fitter.add(table, trainRows);
@@ -60,52 +56,44 @@ export async function makePlan(
     rows.valid += validCount;
     if (shared.length > (largest?.shared.length ?? -1)) largest = { table, shared };
   }
-  if (!largest)
+  if (!largest) {
     throw publicError('MISMATCH', 'The follower has none of the blocks that the leader named. Check --data on both.');
-  rows.unlabelled = rows.shared - rows.train - rows.valid;
-  checkEnoughRows(rows, schedule);
-  reportRows(inputs, rows, largest.table);
-
-  const preprocess = fitter.finish();
+  }
   const { table, shared } = largest;
-  const privateSeed = deriveSeed(schedule.seed, options.role, encodeRows(preprocess, table, shared).digest()).toString(
-    'hex',
-  );
-  const wiring = { preprocess, idColumn: table.idColumn, labelColumn: table.labels?.column, target: labels?.finish() };
+  rows.unlabelled = rows.shared - rows.train - rows.valid;
+  checkEnoughRows(training, rows, schedule);
+  reportRows(training, rows, table);
+
+  const labelling = { idColumn: table.idColumn, labelColumn: table.labels?.column, target: labels?.finish() };
   const tensors: Tensors = { uses: bytesTensor(Buffer.concat(allUses)) };
-  if (schedule.align === 'psi')
+  if (schedule.align === 'psi') {
     tensors.ids = bytesTensor(Buffer.from(JSON.stringify(Array.from(shared, (row) => idsOf(table)[row]))));
-  return { value: { ...agreement, ...wiring, blocks, rows, privateSeed }, tensors };
+  }
+  return { value: { ...agreed, ...fitter.finish(table, shared), ...labelling, blocks, rows }, tensors };
 }
 
 const bytesTensor = (data: Uint8Array): Tensors[string] => ({ dtype: 'uint8', shape: [data.length], data });
 
-/** The rows that the plan's `uses` speak of. The file may have been reordered since. */
-export function sharedRowsOf({ tensors }: Plan, table: Table): Int32Array {
-  if (!tensors.ids) return allRows(table);
-  const sharedIds = JSON.parse(Buffer.from(tensors.ids.data as Uint8Array).toString()) as string[];
-  const rowOfId = new Map<string, number>();
-  idsOf(table).forEach((id, row) => rowOfId.set(id, row));
-  return Int32Array.from(sharedIds, (id) => rowOfId.get(id) as number);
-}
-
-async function* sharedBlocks(exchange: Exchange, { options, source }: Inputs): AsyncIterable<string> {
+async function* sharedBlocks(
+  exchange: Exchange,
+  { options, source, logger, context }: Training,
+): AsyncIterable<string> {
   if (source.layout === 'file') {
     yield WHOLE_FILE;
     return;
   }
   if (options.role === 'follower') {
     let count = 0;
-    for await (const id of namedBlocks(exchange, source, options)) {
+    for await (const id of namedBlocks(exchange, source, logger)) {
       if (++count > source.blockIds.length) throw malformed('list of blocks');
       yield id;
     }
     return;
   }
   for (const [at, id] of source.blockIds.entries()) {
-    observerOf(options)({ kind: 'progress', done: at, total: source.blockIds.length });
+    context.observe({ kind: 'progress', done: at, total: source.blockIds.length });
     if (await nameBlock(exchange, id)) yield id;
-    else loggerOf(options).warn(`The follower lacks the block ${quoted(id)}, so it is left out.`);
+    else logger.warn(`The follower lacks the block ${quoted(id)}, so it is left out.`);
   }
   await nameBlock(exchange, undefined);
 }
@@ -133,9 +121,16 @@ async function shareUses(exchange: Exchange, rowCount: number, chosen: Uint8Arra
   return uses;
 }
 
-function reportRows({ options }: Inputs, rows: Required<PlanValue['rows']>, table: Table): void {
+function checkEnoughRows({ table }: Training, { train, valid, shared }: RowCounts, schedule: Schedule): void {
+  const among = `Of the ${shared} shared rows, none is left for`;
+  if (train === 0) throw publicError('MISMATCH', `${among} training. Check the labels, and the validation rows.`);
+  if (valid > 0 || epochsOf(table, schedule) !== undefined) return;
+  const advice = `Give the leader ${flagOf(lengthOptionOf(table))}.`;
+  throw publicError('MISMATCH', `${among} validation, so nothing tells training when to stop. ${advice}`);
+}
+
+function reportRows({ options, logger }: Training, rows: RowCounts, table: Table): void {
   const [own, shared, train, valid] = [rows.own, rows.shared, rows.train, rows.valid].map(formatCount);
-  const logger = loggerOf(options);
   if (!table.ids) logger.warn('The data has no ids, so only the numbers of rows were compared with the peer.');
   if (rows.shared < (options.minOverlap ?? 0)) {
     throw publicError('MISMATCH', `Only ${shared} rows are shared, which is below the follower's --min-overlap.`);

@@ -1,75 +1,109 @@
-import type { ClusterSettings } from '../../cluster/settings.js';
-import { invalidArgument, toFedbridgeError } from '../../core/errors.js';
-import { linkSettings } from '../../link/transport/net/settings.js';
-import { lockDirectory } from '../../run/control/directory-lock.js';
-import { FedlearnerRun } from '../../fedlearner/fedlearner-run.js';
-import { checkFedlearnerOptions, speaksFedlearnerOnly } from '../../fedlearner/options.js';
-import { withBridge } from '../linked.js';
-import { checkOptionNames } from '../option-names.js';
-import { checkOptions } from '../option-rules.js';
-import { observerOf, runDirectoryOf } from '../options.js';
-import type { TrainOptions } from '../options.js';
-import { StopRequest } from '../stop-request.js';
+// The `train` job. In order: `setup.ts` reads the data and prepares the method; `training-run.ts` shakes hands, has
+// `make-plan.ts` match the rows, and lets the method's Learner take the steps. This file connects, and reconnects.
+import type { WorkerRegistry } from '../../cluster/worker-registry.js';
+import { FedbridgeError, hasCode, invalidArgument } from '../../core/errors.js';
+import { otherRole } from '../../core/role.js';
+import { flagOf } from '../../core/text.js';
+import { acceptsBlock, checkFedlearnerOptions, speaksFedlearnerOnly } from '../../fedlearner/options.js';
+import type { FedlearnerRun } from '../../fedlearner/run.js';
+import type { Bridge, BridgeOptions } from '../../link/connect.js';
+import type { Party, TrainingOptions } from '../../methods/method.js';
+import type { Given } from '../../options/option.js';
+import { runDirectoryOf } from '../../options/training.js';
+import type { JobContext } from '../../run/context.js';
 import type { Summary } from '../../run/summary.js';
-import { readInputs } from './inputs.js';
-import { survive } from './survive.js';
+import { lengthOptionOf } from '../../run/training/schedule.js';
+import { asMaster, clusterSettings } from '../common/cluster.js';
+import type { Job } from '../common/run-job.js';
+import { TRAIN_OPTIONS } from './options.js';
+import { prepareTraining, readParty } from './setup.js';
+import type { Training } from './setup.js';
 import { TrainingRun } from './training-run.js';
-import { clusterSettings } from '../workers/cluster-settings.js';
-import { asMaster } from '../workers/roles.js';
-import { trainAsWorker } from '../workers/training-worker.js';
+import { trainAsWorker } from './worker.js';
 
-/** Trains this party's half with its peer, resuming the run in `out` if there is one. Resolves to `summary.json`. */
-export async function train(options: TrainOptions): Promise<Summary> {
-  checkOptionNames(options);
-  checkTrainOptions(options);
-  const lock = await lockDirectory(runDirectoryOf(options));
-  try {
-    return await trainInLockedDirectory(options);
-  } finally {
-    await lock.release();
-  }
-}
+/** How long a party whose run is over stays for a peer that may want to hear so, or to train for more epochs. */
+const LAST_CALL_MS = 3000;
 
-export function checkTrainOptions(options: TrainOptions): void {
-  linkSettings(options);
-  checkOptions(options);
-  if (speaksFedlearnerOnly(options)) checkFedlearnerOptions(options);
-  if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
-    throw invalidArgument('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');
-  }
-}
+/** Its result is undefined on a rank above 0, which has no run directory. */
+export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summary | undefined> = {
+  options: TRAIN_OPTIONS,
 
-/** A rank above 0, which has no run directory. */
-export async function workForRankZero(given: TrainOptions): Promise<void> {
-  const stop = new StopRequest(given);
-  await trainAsWorker(given, clusterSettings(given) as ClusterSettings, stop).finally(() => stop.dispose());
-}
-
-/** For a caller that has checked the options and holds the directory's lock. */
-export async function trainInLockedDirectory(given: TrainOptions): Promise<Summary> {
-  const stop = new StopRequest(given);
-  const options = { ...given, signal: stop.signal };
-  try {
-    observerOf(options)({ kind: 'phase', phase: 'reading' });
-    const inputs = await readInputs(options);
-    const dir = runDirectoryOf(options);
-    const fedlearner = new FedlearnerRun(dir, inputs);
-    if (speaksFedlearnerOnly(options)) {
-      await fedlearner.prepare();
-      return await withBridge({ ...options, protocol: 'fedlearner', acceptBlock: fedlearner.acceptBlock }, (bridge) =>
-        fedlearner.runOn(bridge),
-      );
+  check(options) {
+    if (speaksFedlearnerOnly(options)) checkFedlearnerOptions(options);
+    if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
+      throw invalidArgument('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');
     }
-    return await asMaster(clusterSettings(options), async (lobby) => {
-      const run = await TrainingRun.prepare(dir, inputs, stop);
-      const link = { ...options, acceptBlock: fedlearner.acceptBlock };
-      return survive(run, link, { stop, lobby, fallBack: (bridge) => fedlearner.runOn(bridge) }).finally(() =>
-        run.close(),
-      );
+    return { writes: runDirectoryOf(options) };
+  },
+
+  async run(options, context) {
+    const party = await readParty(options, context);
+    if (speaksFedlearnerOnly(options)) {
+      const run = await prepareFedlearnerRun(party, context);
+      const acceptBlock = (id: string): boolean => acceptsBlock(party, id);
+      return context.withPeer((peer) => run.runOn(peer), { link: () => ({ protocol: 'fedlearner', acceptBlock }) });
+    }
+    const training = await prepareTraining(party, context);
+    const cluster = clusterSettings(options);
+    if (cluster?.rank) return void (await trainAsWorker(training, cluster));
+    return asMaster(cluster, async (registry) => {
+      const run = await TrainingRun.open(training, registry);
+      return trainToTheEnd(training, run, registry).finally(() => run.close());
     });
+  },
+};
+
+async function prepareFedlearnerRun(party: Party, { observe }: JobContext): Promise<FedlearnerRun> {
+  return (await import('../../fedlearner/run.js')).FedlearnerRun.prepare(party, observe);
+}
+
+/** Connects, and after losing the peer waits for it and connects again, until the run is finished. */
+async function trainToTheEnd(training: Training, run: TrainingRun, registry?: WorkerRegistry): Promise<Summary> {
+  const { options, context, logger } = training;
+  const { resetLimit = TRAIN_OPTIONS.resetLimit.default, startTimeoutMs } = options;
+  const link: Partial<BridgeOptions> = { runKey: run.key, acceptBlock: (id) => acceptsBlock(training, id) };
+  let isFedlearner = false;
+  /** Set while this party is finished, and connects only to tell the peer so. */
+  let finished: { summary: Summary; isConfirmed: boolean } | undefined;
+
+  async function nextLink(): Promise<Partial<BridgeOptions>> {
+    finished = run.holdsFinal ? { summary: await run.export(), isConfirmed: await run.isConfirmed() } : undefined;
+    if (!finished?.isConfirmed) return link;
+    const length = flagOf(lengthOptionOf(training.table));
+    logger.info(
+      `The run in ${runDirectoryOf(options)} is finished. A larger ${length} continues it, and --fresh starts over.`,
+    );
+    return { ...link, startTimeoutMs: Math.min(LAST_CALL_MS, startTimeoutMs ?? Infinity) };
+  }
+
+  async function work(peer: Bridge): Promise<Summary> {
+    isFedlearner = peer.protocol === 'fedlearner';
+    if (isFedlearner) return (await prepareFedlearnerRun(training, context)).runOn(peer);
+    // From here on, only the same party may take this peer's place.
+    Object.assign(link, { expectedRunKey: peer.peerRunKey, protocol: 'fedbridge' });
+    await run.continueOn(peer);
+    return run.export();
+  }
+
+  function reconnectsAfter({ code, message }: FedbridgeError, resets: number): boolean {
+    if (code !== 'PEER_LOST' || isFedlearner || registry?.failure) return false;
+    if (resets < resetLimit) return true;
+    // A party that has just finished goes round once more, to write its model.
+    if (run.holdsFinal) return !finished;
+    throw new FedbridgeError('PEER_LOST', `${message} The run has been reset ${resets} times, which is --reset-limit.`);
+  }
+
+  try {
+    return await context.withPeer(work, { link: nextLink, reconnectsAfter });
   } catch (caught) {
-    throw toFedbridgeError(caught);
-  } finally {
-    stop.dispose();
+    if (!hasCode(caught, 'PEER_LOST', 'START_TIMEOUT') || isFedlearner) throw caught;
+    if (!finished || !run.holdsFinal) {
+      context.stop.check();
+      throw registry?.failure ?? caught;
+    }
+    const peer = `the ${otherRole(options.role)}`;
+    if (!finished.isConfirmed)
+      logger.warn(`This party is finished, but ${peer} never said that it is too. If it is not, run both again.`);
+    return finished.summary;
   }
 }

@@ -1,82 +1,99 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import type { Lobby } from '../../cluster/worker-registry.js';
 import { SOLO } from '../../cluster/team.js';
 import type { Team } from '../../cluster/team.js';
-import type { Bridge } from '../../link/connect.js';
-import { FedbridgeError } from '../../core/errors.js';
+import type { WorkerRegistry } from '../../cluster/worker-registry.js';
 import { formatCount } from '../../core/text.js';
 import type { TargetFitter } from '../../data/features/target.js';
-import { Cut, checkCutFits, parseCut } from '../../protocol/cut.js';
-import { shakeHands } from '../../protocol/handshake.js';
-import { malformed, swapJson } from '../../protocol/messages.js';
-import { loggerOf, mostWorkers, observerOf } from '../options.js';
+import type { Bridge } from '../../link/connect.js';
+import { announceTask, fitLabels } from '../../methods/labels.js';
+import type { Learner, Session } from '../../methods/method.js';
+import { termsOf } from '../../options/option.js';
+import type { Values } from '../../options/option.js';
+import { runDirectoryOf } from '../../options/training.js';
+import { mostWorkers } from '../../options/workers.js';
+import { TRAINING_DETAILS, shakeHands } from '../../protocol/handshake.js';
+import { FINISHED, malformed, swap } from '../../protocol/messages.js';
+import { PlannedReconnect } from '../../run/context.js';
 import { RUN_FILES } from '../../run/store/files.js';
 import { MetricsLog } from '../../run/store/metrics-log.js';
+import { loadSecret } from '../../run/store/secret.js';
 import type { Summary } from '../../run/summary.js';
-import { leadTeam } from '../workers/lead-team.js';
-import { muster } from '../../cluster/agree-on-workers.js';
-import { CheckpointPact } from './checkpoint-pact.js';
-import { exportRun } from './export.js';
-import { announceTask, fitLabels } from './inputs.js';
-import type { Inputs } from './inputs.js';
-import { Learner } from '../../methods/network/learner.js';
-import type { Checkpoint } from '../../methods/network/loop.js';
+import { CheckpointCoordinator } from '../../run/training/checkpoint-coordinator.js';
+import { Checkpointer } from '../../run/training/checkpointer.js';
+import type { Plan } from '../../run/training/plan.js';
+import { isFinished, startingProgress } from '../../run/training/progress.js';
+import type { Checkpoint } from '../../run/training/progress.js';
+import { Recorder } from '../../run/training/recorder.js';
+import {
+  agreeOnSchedule,
+  epochsOf,
+  followerWishes,
+  lengthOptionOf,
+  scheduleFrom,
+} from '../../run/training/schedule.js';
+import type { Schedule } from '../../run/training/schedule.js';
+import { StoredRun } from '../../run/training/stored-run.js';
+import { writeFinishedRun } from '../../run/training/summarize.js';
 import { makePlan } from './make-plan.js';
-import { checkLogits } from '../../methods/network/objective.js';
-import type { Plan } from './plan.js';
-import { isFinished } from './progress.js';
-import type { Progress } from './progress.js';
-import { RunRecorder } from './run-recorder.js';
-import { runSteps } from './run-steps.js';
-import type { Surroundings } from './run-steps.js';
-import { agreeOnSchedule, givenSchedule, leaderSchedule, withDefaults } from './schedule.js';
-import type { Schedule } from './schedule.js';
-import type { StopRequest } from '../stop-request.js';
-import { StoredRun } from './stored-run.js';
+import { leaderSchedule } from './setup.js';
+import type { Training } from './setup.js';
+import { TeamLeader } from './team.js';
 
 /** One party's run with a fedbridge peer, across however many links it takes. */
 export class TrainingRun {
-  private learner?: Learner;
+  private loaded?: { plan: Plan; learner: Learner };
   private exported?: Summary;
   /** The leader may ask for more than any checkpoint shows yet. */
   private agreedEpochs?: number;
   private hasLinked = false;
-  private hasGrouped = false;
   private sinceMs = performance.now();
+  private readonly teamLeader?: TeamLeader;
 
   private constructor(
-    private readonly inputs: Inputs,
-    readonly stored: StoredRun,
+    private readonly training: Training,
+    private readonly registry: WorkerRegistry | undefined,
+    private readonly stored: StoredRun,
+    private readonly secret: Uint8Array | undefined,
     /** The whole schedule on the leader, and what was given of it on the follower. */
-    private readonly wanted: Partial<Schedule>,
-    private readonly stop: StopRequest,
+    private readonly wanted: Values,
     /** Fitted to the classes, and not yet to any training rows. */
     private unusedLabels: TargetFitter | undefined,
-  ) {}
+  ) {
+    this.teamLeader = registry && new TeamLeader(registry, training);
+  }
 
-  /** Checks all that can be checked without the peer. */
-  static async prepare(dir: string, inputs: Inputs, stop: StopRequest): Promise<TrainingRun> {
-    const { options, source, modelFile } = inputs;
-    let wanted: Partial<Schedule> = givenSchedule(options);
-    let labels: TargetFitter | undefined;
-    if (options.role === 'leader') {
-      labels = await fitLabels(inputs);
-      const target = labels.finish();
-      announceTask(target, options);
-      if (modelFile) checkLogits(target, modelFile);
-      wanted = leaderSchedule(options, source.layout, target.loss);
+  /** Checks the labels, and that any stored run may go on. Neither needs the peer. */
+  static async open(training: Training, registry?: WorkerRegistry): Promise<TrainingRun> {
+    const { options, table, trainer, logger } = training;
+    const labels = options.role === 'leader' ? await fitLabels(training, trainer.scalesLabels) : undefined;
+    const target = labels?.finish();
+    if (target) {
+      await trainer.checkTarget(target);
+      announceTask(training, target);
     }
-    const stored = await StoredRun.open(dir, inputs);
-    const unsaid = options.role === 'follower' && { ...stored.plan?.value.schedule, epochs: stored.latest?.epochs };
-    await stored.checkUnchanged(withDefaults({ ...unsaid, ...wanted }), 'INVALID_ARGUMENT');
-    return new TrainingRun(inputs, stored, wanted, stop, labels);
+    const wanted = target ? leaderSchedule(training, target) : followerWishes(table, options);
+    const dir = runDirectoryOf(options);
+    const secret = trainer.needsSecret ? await loadSecret(options.secretFile, dir) : undefined;
+    const stored = await StoredRun.open(dir, options.fresh ?? false, logger);
+    const run = new TrainingRun(training, registry, stored, secret, wanted, labels);
+    // Until the leader says otherwise, the follower takes the schedule to be the stored one.
+    const unsaid = !target && { ...stored.plan?.value.schedule, [lengthOptionOf(table)]: stored.latest?.epochs };
+    if (stored.plan) await run.checkUnchanged(run.completed({ ...unsaid, ...wanted }), 'INVALID_ARGUMENT');
+    return run;
+  }
+
+  /** Tells the peer that a new process is the same party. */
+  get key(): string {
+    return this.stored.store.key;
   }
 
   /** Whether this party holds the final checkpoint, as far as it can tell alone. */
   get holdsFinal(): boolean {
+    const { table, trainer } = this.training;
     const { latest } = this.stored;
-    return latest !== undefined && isFinished(latest, this.agreedEpochs ?? this.wanted.epochs ?? latest.epochs);
+    const epochs = this.agreedEpochs ?? epochsOf(table, this.wanted) ?? latest?.epochs;
+    return latest !== undefined && isFinished({ ...latest, epochs }, trainer.earlyStopping);
   }
 
   /** Whether the peer has said that it holds the final checkpoint too. */
@@ -84,16 +101,18 @@ export class TrainingRun {
     return this.holdsFinal && (await this.stored.store.finishedStep()) === this.stored.latest?.step;
   }
 
-  /** Settles with the peer where the run stands, and takes it to its end. */
-  async continueOn(bridge: Bridge, lobby: Lobby | undefined): Promise<void> {
-    const { stored } = this;
+  /** Agrees with the peer on where the run stands, and takes it to its end. */
+  async continueOn(peer: Bridge): Promise<void> {
+    const { stored, training } = this;
     if (this.hasLinked) await stored.recheck();
     this.hasLinked = true;
     try {
-      const { schedule, from } = await this.settle(bridge);
-      if (!isFinished(from.value, schedule.epochs)) await this.train(bridge, lobby, schedule, from);
+      const { schedule, from } = await this.agree(peer);
+      const epochs = epochsOf(training.table, schedule);
+      if (!isFinished({ ...from.value, epochs }, training.trainer.earlyStopping))
+        await this.train(peer, schedule, from);
       const { step } = from.value;
-      if ((await swapJson(bridge, 'finished', { step })).step !== step) throw malformed('final step');
+      if ((await swap(peer, FINISHED, { step })).step !== step) throw malformed('final step');
       await stored.store.markFinished(step);
       await stored.store.prune(step);
     } finally {
@@ -101,129 +120,137 @@ export class TrainingRun {
     }
   }
 
+  /** Everything written follows from the final checkpoint, so this needs no peer and can be repeated. */
   async export(): Promise<Summary> {
-    const { dir, store, plan, latest } = this.stored;
+    const { options, table, context } = this.training;
+    const { dir, store, latest } = this.stored;
     const step = latest?.step ?? 0;
     if (this.exported?.steps === step) return this.exported;
-    return (this.exported = await exportRun(
-      dir,
-      await this.learnerFor(plan as Plan),
-      await store.read(step),
-      this.inputs.options,
-    ));
+    context.observe({ kind: 'phase', phase: 'exporting' });
+    const [{ plan, learner }, final] = [await this.load(), await store.read(step)];
+    const model = await learner.export(final, context);
+    const run = { table, options, protocol: 'fedbridge', plan: plan.value, progress: final.value, model } as const;
+    return (this.exported = await writeFinishedRun(dir, run));
   }
 
   async close(): Promise<void> {
-    await this.learner?.model.close();
+    await this.loaded?.learner.close();
   }
 
-  private async settle(bridge: Bridge): Promise<{ schedule: Schedule; from: Checkpoint }> {
-    const { inputs, stored } = this;
-    const { role } = inputs.options;
+  /** Shakes hands, and makes the plan if the run is a new one. Resolves to the checkpoint to go on from. */
+  private async agree(exchange: Bridge): Promise<{ schedule: Schedule; from: Checkpoint }> {
+    const { training, stored, wanted } = this;
+    const { options, source, table, trainer } = training;
+    const { role } = options;
     const newRunId = role === 'leader' ? randomBytes(8).toString('hex') : undefined;
-    const details = { schedule: this.wanted, cut: inputs.cut, newRunId, ...stored.holdings };
-    const peer = await shakeHands(
-      bridge,
-      { role, command: 'train', layout: inputs.source.layout, workers: mostWorkers(inputs.options) },
-      details,
+    const { peer } = await shakeHands(
+      exchange,
+      { role, command: 'train', terms: termsOf(table, options), layout: source.layout, workers: mostWorkers(options) },
+      TRAINING_DETAILS,
+      { schedule: wanted, cut: trainer.cut, newRunId, ...stored.resumeOffer },
     );
-    const schedule = agreeOnSchedule(role, this.wanted, peer.schedule);
-    const cut = inputs.cut ?? parseCut(peer.cut);
-    if (role === 'leader' && inputs.modelFile) checkCutFits(cut, inputs.modelFile.inputs);
+    const schedule = this.completed(agreeOnSchedule(table, role, wanted, peer.schedule));
+    const fitter = trainer.agree(schedule, peer.cut);
 
     const step = stored.commonStep(role, peer);
-    if (stored.latest) await stored.checkUnchanged(schedule, 'MISMATCH');
+    if (stored.latest) await this.checkUnchanged(schedule, 'MISMATCH');
     if (step === undefined) {
       const runId = newRunId ?? peer.newRunId;
-      if (typeof runId !== 'string' || !/^\w{1,64}$/.test(runId)) throw malformed('run id');
-      const labels = role === 'leader' ? (this.unusedLabels ?? (await fitLabels(inputs))) : undefined;
+      if (runId === undefined) throw malformed('run id');
+      const labels =
+        role === 'leader' ? (this.unusedLabels ?? (await fitLabels(training, trainer.scalesLabels))) : undefined;
       this.unusedLabels = undefined;
-      await stored.begin(
-        await makePlan(
-          bridge,
-          inputs,
-          { runId, schedule, cut, fingerprint: await stored.fingerprint(schedule) },
-          labels,
-        ),
-      );
+      const fingerprint = await training.fingerprint(schedule, this.secret);
+      await stored.begin(await makePlan(exchange, training, { runId, schedule, fingerprint }, fitter, labels));
     }
-    return { schedule, from: await stored.goBackTo(step ?? 0) };
+    const from = await stored.goBackTo(step ?? 0);
+    return { schedule, from: from ?? { value: { ...startingProgress(), ...trainer.initialState }, tensors: {} } };
   }
 
-  private async train(bridge: Bridge, lobby: Lobby | undefined, schedule: Schedule, from: Checkpoint): Promise<void> {
-    const { stored, stop } = this;
-    const { options } = this.inputs;
-    const [logger, observe] = [loggerOf(options), observerOf(options)];
-    const learner = await this.learnerFor(stored.plan as Plan);
+  private async train(peer: Bridge, schedule: Schedule, from: Checkpoint): Promise<void> {
+    const { logger, observe, stop } = this.training.context;
+    const { plan, learner } = await this.load();
     const progress = from.value;
-    progress.epochs = schedule.epochs;
-    this.agreedEpochs = schedule.epochs;
+    progress.epochs = this.agreedEpochs = epochsOf(this.training.table, schedule);
     this.exported = undefined;
-    await stored.store.markUnfinished();
+    await this.stored.store.markUnfinished();
     if (progress.step > 0) {
       progress.link.resumes++;
       logger.info(`Resuming from step ${formatCount(progress.step)}, the latest that both parties hold.`);
       observe({ kind: 'resumed', step: progress.step });
     }
-    const steps = (team: Team): Promise<void> =>
-      this.record(bridge, lobby, schedule, progress, (around) => runSteps(learner, from, { ...around, team }));
-    if (!lobby) return steps(SOLO);
-    const grouping = await muster(bridge, lobby, options.role, this.hasGrouped ? 'later' : 'first');
-    this.hasGrouped = true;
-    await leadTeam(
-      lobby,
-      grouping,
-      { bridge, briefing: { plan: learner.plan, from, secret: stored.secret }, signal: stop.signal },
-      steps,
-    );
+    const steps = async (team: Team): Promise<void> => {
+      const path = join(this.stored.dir, RUN_FILES.metrics);
+      const metrics = plan.value.target && (await MetricsLog.open(path, progress.metricsBytes, logger));
+      try {
+        observe({ kind: 'phase', phase: 'training' });
+        await stop.whileStepping(() => learner.train({ ...this.session(peer, schedule, from, metrics), team }, from));
+      } finally {
+        this.sinceMs = performance.now();
+        await metrics?.close();
+      }
+    };
+    await (this.teamLeader?.lead(peer, { plan, from, secret: this.secret }, steps) ?? steps(SOLO));
   }
 
   /** Surrounds the steps with the metrics, the checkpoints, and the means to stop at one. */
-  private async record(
-    bridge: Bridge,
-    lobby: Lobby | undefined,
-    { codec, checkpointEvery }: Schedule,
-    progress: Progress,
-    steps: (around: Omit<Surroundings, 'team'>) => Promise<void>,
-  ): Promise<void> {
-    const { stored, stop, sinceMs } = this;
-    const { options } = this.inputs;
-    const observe = observerOf(options);
-    const cut = new Cut(bridge, (stored.plan as Plan).value.cut, codec);
-    const wantsToStop = (): boolean => stop.isInterrupted || (lobby?.hasLeaver ?? false);
-    const stopReason = (): Error =>
-      stop.isInterrupted ? stop.reason : new FedbridgeError('PEER_LOST', 'The workers have changed.');
-    const pact = new CheckpointPact(
-      bridge,
+  private session(
+    peer: Bridge,
+    schedule: Schedule,
+    { value: progress }: Checkpoint,
+    metrics?: MetricsLog,
+  ): Omit<Session, 'team'> {
+    const { registry, sinceMs } = this;
+    const { options, trainer, context } = this.training;
+    const { observe, stop } = context;
+    const coordinator = new CheckpointCoordinator(
+      peer,
       {
         role: options.role,
-        every: checkpointEvery,
-        hidesTimes: options.labelEpsilon !== undefined,
-        wantsToStop,
-        waitingRanks: () => lobby?.waiting ?? [],
+        every: schedule.checkpointEvery,
+        hidesTimes: trainer.hidesTimes,
+        wantsToStop: () => stop.isInterrupted || (registry?.hasLeaver ?? false),
+        waitingRanks: () => registry?.waiting ?? [],
       },
       progress.step,
     );
-    const metricsPath = join(stored.dir, RUN_FILES.metrics);
-    const metrics =
-      options.role === 'leader'
-        ? await MetricsLog.open(metricsPath, progress.metricsBytes, loggerOf(options))
-        : undefined;
-    const recorder = new RunRecorder(
-      { store: stored.store, metrics, pact, bridge, cut, observe, sinceMs, stopReason },
-      progress,
-    );
-    try {
-      await stop.whileStepping(() => steps({ exchange: bridge, cut, recorder, observe, rider: pact }));
-    } finally {
-      this.sinceMs = performance.now();
-      await metrics?.close();
-    }
+    const stopReason = (): Error =>
+      stop.isInterrupted ? stop.reason : new PlannedReconnect('The workers have changed.');
+    const { earlyStopping } = trainer;
+    const dependencies = {
+      store: this.stored.store,
+      metrics,
+      coordinator,
+      earlyStopping,
+      peer,
+      observe,
+      sinceMs,
+      stopReason,
+    };
+    const checkpointer = new Checkpointer(dependencies, progress);
+    const recorder = new Recorder(progress, observe, metrics);
+    return {
+      exchange: peer,
+      control: coordinator,
+      recorder,
+      // The time that a checkpoint takes belongs to no step.
+      onSafePoint: (snapshot) => checkpointer.onSafePoint(snapshot)?.then(() => void recorder.stopwatch.lap()),
+    };
   }
 
-  private async learnerFor(plan: Plan): Promise<Learner> {
-    if (this.learner?.plan === plan) return this.learner;
+  private completed(given: Values): Schedule {
+    return this.training.trainer.completeSchedule(scheduleFrom(this.training.table, given));
+  }
+
+  private async checkUnchanged(schedule: Schedule, code: 'INVALID_ARGUMENT' | 'MISMATCH'): Promise<void> {
+    const fingerprint = await this.training.fingerprint(schedule, this.secret);
+    this.stored.checkUnchanged(this.training.table, { schedule, fingerprint }, code);
+  }
+
+  private async load(): Promise<{ plan: Plan; learner: Learner }> {
+    const plan = this.stored.plan as Plan;
+    if (this.loaded?.plan === plan) return this.loaded;
     await this.close();
-    return (this.learner = await Learner.create(this.inputs, plan, this.stored.secret));
+    return (this.loaded = { plan, learner: await this.training.trainer.load(plan, this.secret) });
   }
 }

@@ -1,49 +1,60 @@
+// The baseline is the leader's ordinary training, with a follower that has nothing to send.
 import { SOLO } from '../../cluster/team.js';
+import { hasCode } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
-import type { FloatTensor } from '../../core/tensor.js';
+import { floatTensor } from '../../core/tensor.js';
 import { inputSpecs } from '../../data/features/preprocess.js';
-import { buildNetwork } from './built-in.js';
-import { TrainableModel } from '../../onnx/trainable-model.js';
+import type { Preprocess } from '../../data/features/preprocess.js';
+import type { Exchange } from '../../link/bridge/exchange.js';
 import { outputWidth } from '../../metrics/scores.js';
-import type { Scores } from '../../run/summary.js';
-import { EPOCH_START } from './batch-order.js';
-import type { Labels, Rows } from './dataset.js';
-import type { Learner } from './learner.js';
-import type { Objective } from './objective.js';
-import { isFinished, startingProgress } from '../../jobs/train/progress.js';
-import { collect, judge } from './validation.js';
+import type { Scores } from '../../metrics/scores.js';
+import { TrainableModel } from '../../onnx/trainable-model.js';
+import { Cut } from '../../protocol/cut.js';
+import type { JobContext } from '../../run/context.js';
+import { startingProgress } from '../../run/training/progress.js';
+import { Recorder } from '../../run/training/recorder.js';
+import { buildNetwork } from './built-in.js';
+import type { Dataset } from './steps/dataset.js';
+import { INITIAL_STATE, runEpochs } from './steps/loop.js';
+import type { Objective } from './steps/objective.js';
+import { leaderSide } from './steps/side.js';
+
+const done = (): Promise<void> => Promise.resolve();
+const NO_PEER: Exchange = {
+  start: done,
+  send: done,
+  receive: () => Promise.resolve(floatTensor([0], new Float32Array())),
+  commit: done,
+};
 
 /** The best that the built-in network does on the leader's columns alone, with the same rows for training and validation. */
 export async function baselineScores(
-  { plan, dataset }: Learner,
+  { preprocess, privateSeed }: { preprocess: Preprocess; privateSeed: string },
+  dataset: Dataset,
   objective: Objective,
-  signal?: AbortSignal,
+  { logger, stop }: JobContext,
 ): Promise<Scores | undefined> {
+  const skip = (why: string): undefined => void logger.warn(`There is no baseline. ${why}`);
+  if (dataset.rows.valid === 0) return skip('It needs validation rows.');
   const output = { name: 'logits', width: outputWidth(objective.target) };
-  const seed = deriveSeed('baseline', plan.value.privateSeed);
-  const model = await TrainableModel.load(
-    buildNetwork({ inputs: inputSpecs(plan.value.preprocess), received: [], output, seed }),
-  );
-  const logitsOf = async ({ inputs }: Rows): Promise<FloatTensor> => (await model.infer(inputs)).logits as FloatTensor;
-  const progress = startingProgress();
+  const progress = { ...startingProgress(), ...INITIAL_STATE };
+  let model: TrainableModel | undefined;
   try {
-    while (!isFinished(progress, undefined)) {
-      const epoch = ++progress.epochsDone;
-      for await (const { rows } of dataset.trainingBatches(epoch, EPOCH_START, SOLO)) {
-        signal?.throwIfAborted();
-        const { inputs, labels } = rows as Rows;
-        const pass = await model.forward(inputs);
-        await model.backward(pass, {
-          logits: objective.loss(pass.outputs.logits as FloatTensor, (labels as Labels).seen).gradient,
-        });
-        await model.step(pass);
-      }
-      const [logits, actual, seen] = await collect(dataset.validationBatches(SOLO), logitsOf);
-      const { outcome, isBest } = judge(objective, epoch, logits, { actual, seen }, progress.best);
-      if (isBest) progress.best = outcome;
-    }
+    const seed = deriveSeed('baseline', privateSeed);
+    model = await TrainableModel.load(buildNetwork({ inputs: inputSpecs(preprocess), received: [], output, seed }));
+    const session = {
+      exchange: NO_PEER,
+      team: SOLO,
+      recorder: new Recorder(progress),
+      onSafePoint: () => void stop.check(),
+    };
+    const context = { ...session, cut: new Cut(NO_PEER, []), model, objective };
+    await runEpochs(context, leaderSide(context, {}), dataset, { value: progress, tensors: {} });
     return progress.best?.valid;
+  } catch (caught) {
+    if (hasCode(caught, 'INVALID_ARGUMENT', 'DIVERGED')) return skip(caught.message);
+    throw caught;
   } finally {
-    await model.close();
+    await model?.close();
   }
 }

@@ -1,27 +1,48 @@
 import { deriveSeed } from '../../core/random.js';
 import type { Tensors } from '../../core/tensor.js';
 import { inputSpecs } from '../../data/features/preprocess.js';
-import { buildNetwork } from './built-in.js';
-import { TrainableModel } from '../../onnx/trainable-model.js';
 import { outputWidth } from '../../metrics/scores.js';
+import { TrainableModel } from '../../onnx/trainable-model.js';
+import { defaultRate } from '../../onnx/training/optimizer.js';
+import type { Completed } from '../../options/option.js';
+import { Cut } from '../../protocol/cut.js';
+import type { JobContext } from '../../run/context.js';
 import { unnest } from '../../run/store/bundle.js';
-import type { Wiring } from '../../run/store/trained-half.js';
-import { Dataset } from './dataset.js';
-import { BUILT_IN_CUT } from '../../jobs/train/inputs.js';
-import type { Inputs } from '../../jobs/train/inputs.js';
-import { Objective } from './objective.js';
-import type { Plan } from '../../jobs/train/plan.js';
-import type { Schedule } from '../../jobs/train/schedule.js';
+import type { InputBinding } from '../../run/store/trained-half.js';
+import type { Plan } from '../../run/training/plan.js';
+import type { Checkpoint } from '../../run/training/progress.js';
+import type { Schedule } from '../../run/training/schedule.js';
+import type { TrainedModel } from '../../run/training/summarize.js';
+import type { Learner, Session } from '../method.js';
+import { baselineScores } from './baseline.js';
+import { buildNetwork } from './built-in.js';
+import { BUILT_IN_CUT } from './inputs.js';
+import type { NetworkInputs } from './inputs.js';
+import type { NETWORK_OPTIONS } from './options.js';
+import { Dataset } from './steps/dataset.js';
+import { runEpochs } from './steps/loop.js';
+import type { NetworkState } from './steps/loop.js';
+import { Objective } from './steps/objective.js';
+import { followerSide, leaderSide } from './steps/side.js';
+
+export type NetworkSchedule = Schedule & Completed<typeof NETWORK_OPTIONS>;
+
+export interface FittedNetwork extends InputBinding {
+  /** Seeds the weights and the dropout. It follows from the seed and this party's features, and never leaves the party. */
+  privateSeed: string;
+}
+
+export function completeSchedule(given: Schedule): NetworkSchedule {
+  const schedule = given as NetworkSchedule;
+  return { ...schedule, lr: schedule.lr ?? defaultRate(schedule.optimizer) };
+}
 
 /** A party's model, as it is before the first step. */
 export async function loadModel(
-  inputs: Inputs,
-  wiring: Wiring,
-  schedule: Schedule,
-  privateSeed: string,
+  { options, modelFile, logger }: NetworkInputs,
+  { preprocess, cut, target, privateSeed }: FittedNetwork,
+  schedule: NetworkSchedule,
 ): Promise<TrainableModel> {
-  const { options, modelFile } = inputs;
-  const { preprocess, cut, target } = wiring;
   const received = target ? cut : [];
   const output = target
     ? { name: 'logits', width: outputWidth(target) }
@@ -29,50 +50,72 @@ export async function loadModel(
   const file =
     modelFile ??
     buildNetwork({ inputs: inputSpecs(preprocess), received, output, seed: deriveSeed('weights', privateSeed) });
-  const {
-    optimizer = schedule.optimizer,
-    lr = schedule.lr,
-    weightDecay,
-    clipNorm,
-    freeze,
-    trainOnly,
-    threads,
-  } = options;
+  const { weightDecay, clipNorm, freeze, trainOnly, threads } = options;
   return TrainableModel.load(file, {
-    ...{ optimizer, lr, weightDecay, clipNorm, freeze, trainOnly, threads },
+    optimizer: options.optimizer ?? schedule.optimizer,
+    lr: options.lr ?? schedule.lr,
+    ...{ weightDecay, clipNorm, freeze, trainOnly, threads },
     peerInputs: received.map(({ name }) => name),
     seed: deriveSeed('dropout', privateSeed),
     // A user's model has had its warnings already.
-    logger: modelFile ? undefined : options.logger,
+    logger: modelFile ? undefined : logger,
   });
 }
 
-/** What a plan turns into in memory. It outlives a lost link, so that a survivor need not build it again. */
-export class Learner {
+export class NetworkLearner implements Learner<NetworkState> {
   private isUntouched = true;
+  private readonly dataset: Dataset;
 
   private constructor(
-    private readonly inputs: Inputs,
-    readonly plan: Plan,
-    public model: TrainableModel,
-    readonly dataset: Dataset,
-    readonly objective: Objective | undefined,
-  ) {}
+    private readonly inputs: NetworkInputs,
+    private readonly plan: Plan<FittedNetwork>,
+    private readonly schedule: NetworkSchedule,
+    private model: TrainableModel,
+    /** Only the leader has one. */
+    private readonly objective: Objective | undefined,
+  ) {
+    this.dataset = new Dataset(inputs.source, plan, schedule, objective?.readLabels);
+  }
 
-  static async create(inputs: Inputs, plan: Plan, secret: Uint8Array | undefined): Promise<Learner> {
-    const { target, schedule, privateSeed } = plan.value;
-    const objective = target && new Objective(target, inputs.options, secret);
-    const model = await loadModel(inputs, plan.value, schedule, privateSeed);
-    return new Learner(inputs, plan, model, new Dataset(inputs.source, plan, objective?.readLabels), objective);
+  static async create(inputs: NetworkInputs, plan: Plan<FittedNetwork>, secret?: Uint8Array): Promise<NetworkLearner> {
+    const schedule = completeSchedule(plan.value.schedule);
+    const objective = plan.value.target && new Objective(plan.value.target, inputs.options, secret);
+    return new NetworkLearner(inputs, plan, schedule, await loadModel(inputs, plan.value, schedule), objective);
+  }
+
+  async train(session: Session, from: Checkpoint<NetworkState>): Promise<void> {
+    await this.restore(from.tensors);
+    const { model, objective, dataset, schedule } = this;
+    const cut = new Cut(session.exchange, this.plan.value.cut, schedule.codec, from.value.bytes);
+    const context = { ...session, cut, model };
+    const saved = unnest(from.tensors, 'side');
+    const side = objective
+      ? leaderSide({ ...context, objective }, saved)
+      : followerSide(context, saved, schedule.pipelineDepth);
+    await runEpochs(context, side, dataset, from);
+  }
+
+  async export({ value, tensors }: Checkpoint<NetworkState>, context: JobContext): Promise<TrainedModel> {
+    const { objective, dataset, plan } = this;
+    await this.restore(tensors);
+    if (value.epochs === undefined && value.best) this.model.setWeights(unnest(tensors, 'best'));
+    const wantsBaseline = this.inputs.options.baseline && objective;
+    const baseline = wantsBaseline ? await baselineScores(plan.value, dataset, objective, context) : undefined;
+    const { preprocess, cut } = plan.value;
+    return { onnx: this.model.toBytes(), preprocess, cut, summary: { baseline } };
+  }
+
+  close(): Promise<void> {
+    return this.model.close();
   }
 
   /** Goes back to a checkpoint's tensors, or with none to the start. */
-  async restore(tensors: Tensors): Promise<void> {
+  private async restore(tensors: Tensors): Promise<void> {
     const state = unnest(tensors, 'model');
     if (Object.keys(state).length > 0) this.model.restore(state);
     else if (!this.isUntouched) {
       await this.model.close();
-      this.model = await loadModel(this.inputs, this.plan.value, this.plan.value.schedule, this.plan.value.privateSeed);
+      this.model = await loadModel(this.inputs, this.plan.value, this.schedule);
     }
     this.isUntouched = false;
   }

@@ -4,7 +4,8 @@ import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { writeAtomically } from '../../core/files.js';
 import { connectLocally } from '../../core/net/local-socket.js';
 import { flagOf, formatCount, formatDuration } from '../../core/text.js';
-import { controlPaths, loadStatus, ownPidNamespace, parseStatus, readIfPresent } from './control-files.js';
+import { readIfPresent } from '../store/files.js';
+import { controlPaths, loadStatus, ownPidNamespace, parseStatus, readerDirectoryOf } from './control-files.js';
 import type { JobStatus } from './job-status.js';
 
 const ANSWER_TIMEOUT_MS = 3000;
@@ -28,6 +29,20 @@ function readToEnd(socket: Socket, timeoutMs: number): Promise<string | undefine
       resolve(answer);
     });
   });
+}
+
+/** The directory to ask about the job that a user knows by `path`: the one that writes there, or else one that reads it. */
+export async function findJobDirectory(path: string): Promise<string> {
+  const isLive = async (dir: string): Promise<boolean> => {
+    const socket = await connectLocally(controlPaths(dir).socket);
+    if (typeof socket === 'object') socket.destroy();
+    return socket !== 'absent';
+  };
+  if (await isLive(path)) return path;
+  const reader = await Promise.resolve(path)
+    .then(readerDirectoryOf)
+    .catch(() => path);
+  return (await isLive(reader)) ? reader : path;
 }
 
 /** The status of the job that writes to `dir`, or of the last one that did. */
@@ -70,7 +85,7 @@ async function storedStatus(dir: string, isAlive: boolean): Promise<JobStatus> {
 
 /** Whether the job in `dir` was told to abort at or after `sinceMs`, a `Date.now()`. For its supervisor to ask. */
 export async function wasAborted(dir: string, sinceMs: number): Promise<boolean> {
-  return Number(await readIfPresent(controlPaths(dir).abortRequest)) >= sinceMs;
+  return Number((await readIfPresent(controlPaths(dir).abortRequest))?.toString()) >= sinceMs;
 }
 
 const recordAbort = (dir: string): Promise<void> => writeAtomically(controlPaths(dir).abortRequest, `${Date.now()}\n`);

@@ -1,10 +1,16 @@
 // The files through which a job, and those who ask after it, find each other.
-import { readFile, readlink } from 'node:fs/promises';
+import { readlink } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { checkFormatVersion, FORMAT_VERSION, writeAtomically } from '../../core/files.js';
+import { FedbridgeError } from '../../core/errors.js';
+import { checkFormatVersion, writeAtomically } from '../../core/files.js';
 import { liveDirectoryOf } from '../../core/net/local-socket.js';
+import { privateTemporaryDirectory } from '../../core/private-directory.js';
+import { deriveSeed } from '../../core/random.js';
+import { readIfPresent } from '../store/files.js';
+import { STORED_STATUS } from './job-status.js';
 import type { JobStatus } from './job-status.js';
+
+const STATUS_VERSION = 1;
 
 export type StoredStatus = JobStatus & { pidNamespace?: string };
 
@@ -20,35 +26,32 @@ export function controlPaths(dir: string): Record<'socket' | 'running' | 'abortR
   };
 }
 
+/**
+ * Where a job that only reads `path`, such as `serve` with its run, answers instead. It lies among this user's temporary
+ * files, since the path may be read-only, a symbolic link that is moved, or in use by a training run.
+ */
+export function readerDirectoryOf(path: string): string {
+  return join(privateTemporaryDirectory('jobs'), deriveSeed(resolve(path)).toString('hex', 0, 8));
+}
+
 /** A pid from another container means another process here. Undefined on systems that have no such namespaces. */
 export function ownPidNamespace(): Promise<string | undefined> {
   return readlink('/proc/self/ns/pid').catch(() => undefined);
 }
 
-export async function readIfPresent(path: string): Promise<string | undefined> {
-  try {
-    return await readFile(path, 'utf8');
-  } catch (cause) {
-    if (['ENOENT', 'ENOTDIR'].includes(systemCodeOf(cause) ?? '')) return undefined;
-    throw new FedbridgeError('INVALID_ARGUMENT', `Cannot read ${path}: ${messageOf(cause)}`, { cause });
-  }
-}
-
 export function serializeStatus(status: StoredStatus): string {
-  return `${JSON.stringify({ formatVersion: FORMAT_VERSION, ...status }, undefined, 2)}\n`;
+  return `${JSON.stringify({ formatVersion: STATUS_VERSION, ...status }, undefined, 2)}\n`;
 }
 
 export function storeStatus(path: string, status: StoredStatus): Promise<void> {
   return writeAtomically(path, serializeStatus(status));
 }
 
-export async function parseStatus(path: string, text: string): Promise<StoredStatus> {
-  // Only `status` and `abort` pay for loading the schema's library.
-  const { statusSchema } = await import('./status-schema.js');
+export function parseStatus(path: string, text: string): StoredStatus {
   try {
     const parsed = JSON.parse(text) as { formatVersion?: unknown };
-    checkFormatVersion(path, parsed.formatVersion);
-    return statusSchema.parse(parsed);
+    checkFormatVersion(path, parsed.formatVersion, STATUS_VERSION);
+    return STORED_STATUS.parse(parsed);
   } catch (cause) {
     if (cause instanceof FedbridgeError) throw cause;
     const message = `${path} does not hold a job's status. Check the directory; the next job there replaces the file.`;
@@ -57,6 +60,6 @@ export async function parseStatus(path: string, text: string): Promise<StoredSta
 }
 
 export async function loadStatus(path: string): Promise<StoredStatus | undefined> {
-  const text = await readIfPresent(path);
-  return text === undefined ? undefined : parseStatus(path, text);
+  const bytes = await readIfPresent(path);
+  return bytes && parseStatus(path, bytes.toString());
 }

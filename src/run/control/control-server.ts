@@ -7,9 +7,6 @@ import type { JobObserver } from '../events.js';
 import { controlPaths, loadStatus, ownPidNamespace, serializeStatus, storeStatus } from './control-files.js';
 import { type Ending, StatusTracker } from './job-status.js';
 
-export { abortJob, readStatus, wasAborted } from './control-client.js';
-export { type Ending, formatStatus, type JobStatus } from './job-status.js';
-
 /** How stale the figures of a job that dies can be. */
 const STORE_EVERY_MS = 5000;
 const REQUEST_TIMEOUT_MS = 5000;

@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { formatBytes, formatCount, formatDuration, printable } from '../../core/text.js';
 import type { JobEvent, LinkStatus, Phase, StepEvent, UnitCounts } from '../events.js';
 
@@ -6,30 +7,52 @@ export interface Ending {
   message?: string;
 }
 
-/** What `fedbridge status --json` prints, and `status.json` holds. Times are ISO 8601. */
-export interface JobStatus {
+/** JSON writes NaN as null, and a link may have no figure yet. */
+const figure = z.number().catch(0);
+
+/** What `status.json` holds. Times are ISO 8601. */
+export const STORED_STATUS = z.object({
+  state: z.enum(['running', 'done', 'failed', 'aborted', 'interrupted']),
+  step: z.number(),
+  pid: z.int().positive(),
+  pidNamespace: z.string().optional(),
+  startedAt: z.string(),
+  /** When these figures were taken. For a job that has ended, that is when it ended. */
+  updatedAt: z.string(),
+  message: z.string().optional(),
+  phase: z.custom<Phase>((phase) => typeof phase === 'string').optional(),
+  /** How far the phase has come, where it is not counted in steps. */
+  progress: z.object({ done: figure, total: figure }).optional(),
+  epoch: z.number().optional(),
+  epochs: z.number().optional(),
+  loss: z.number().optional(),
+  /** Over the latest steps. */
+  rowsPerSecond: z.number().optional(),
+  checkpointStep: z.number().optional(),
+  /** The blocks of a prediction, by state. */
+  units: z.object({ pending: figure, running: figure, done: figure, failed: figure, cancelled: figure }).optional(),
+  link: z
+    .object({
+      peer: z.string(),
+      protocol: z.enum(['fedbridge', 'fedlearner']),
+      encrypted: z.boolean(),
+      state: z.string(),
+      roundTripMs: figure,
+      reconnects: figure,
+      resends: figure,
+      duplicates: figure,
+      bytesSent: figure,
+      bytesReceived: figure,
+    })
+    .optional(),
+  /** The latest few, oldest first. */
+  errors: z.array(z.object({ at: z.string(), message: z.string() })),
+});
+
+/** What `fedbridge status --json` prints. */
+export interface JobStatus extends Omit<z.infer<typeof STORED_STATUS>, 'state' | 'pidNamespace'> {
   /** `unresponsive` is alive but not answering; `died` is gone without a word. Both show the last stored figures. */
   state: 'running' | 'unresponsive' | 'died' | Ending['state'];
-  step: number;
-  pid: number;
-  startedAt: string;
-  /** When these figures were taken. For a job that has ended, that is when it ended. */
-  updatedAt: string;
-  message?: string;
-  phase?: Phase;
-  /** How far the phase has come, where it is not counted in steps. */
-  progress?: { done: number; total: number };
-  epoch?: number;
-  epochs?: number;
-  loss?: number;
-  /** Over the latest steps. */
-  rowsPerSecond?: number;
-  checkpointStep?: number;
-  /** The blocks of a prediction, by state. */
-  units?: UnitCounts;
-  link?: LinkStatus;
-  /** The latest few, oldest first. */
-  errors: { at: string; message: string }[];
 }
 
 const MAX_ERRORS = 5;

@@ -1,9 +1,10 @@
 // A JSON value and named tensors as bytes: a line of JSON, the tensors' bytes in turn, and the SHA-256 of it all.
 import { createHash } from 'node:crypto';
-import { FORMAT_VERSION, checkFormatVersion } from '../../core/files.js';
+import { checkFormatVersion } from '../../core/files.js';
 import { arrayOf, bytesOf } from '../../core/tensor.js';
 import type { NumericArray, NumericDType, Tensors } from '../../core/tensor.js';
 
+const BUNDLE_VERSION = 1;
 const DIGEST_BYTES = 32;
 const ALIGNMENT = 8;
 const NEWLINE = 10;
@@ -29,7 +30,7 @@ export function packBundle<Value>({ value, tensors }: Bundle<Value>): Uint8Array
     bytes: bytesOf(tensor.data as NumericArray),
   }));
   const header: Header<Value> = {
-    formatVersion: FORMAT_VERSION,
+    formatVersion: BUNDLE_VERSION,
     value,
     tensors: entries.map(({ name, dtype, shape, bytes }) => [name, dtype as NumericDType, shape, bytes.length]),
   };
@@ -43,7 +44,7 @@ export function packBundle<Value>({ value, tensors }: Bundle<Value>): Uint8Array
 export function unpackBundle<Value>(bytes: Buffer, path: string): Bundle<Value> | undefined {
   const body = bytes.subarray(0, Math.max(0, bytes.length - DIGEST_BYTES));
   const version = /^\{"formatVersion":(\d+)/.exec(body.toString('latin1', 0, 40))?.[1];
-  checkFormatVersion(path, Number(version ?? 0));
+  checkFormatVersion(path, Number(version ?? 0), BUNDLE_VERSION);
   if (!createHash('sha256').update(body).digest().equals(bytes.subarray(body.length))) return undefined;
 
   let at = body.indexOf(NEWLINE) + 1;

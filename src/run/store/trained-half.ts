@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import * as z from 'zod';
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { checkFormatVersion, writeFailure } from '../../core/files.js';
 import { parseJson } from '../../core/json.js';
@@ -13,13 +14,12 @@ import type { Preprocess } from '../../data/features/preprocess.js';
 import { parseTarget } from '../../data/features/target.js';
 import type { Target } from '../../data/features/target.js';
 import { parseCut } from '../../protocol/cut.js';
-import { isFields } from '../../protocol/messages.js';
-import type { Fields } from '../../protocol/messages.js';
+import { SUMMARY_VERSION } from '../summary.js';
 import type { Summary } from '../summary.js';
 import { RUN_FILES, readIfPresent, toJsonText, writeIfChanged } from './files.js';
 
 /** How one party's columns meet its model. `preprocess.json` holds it. */
-export interface Wiring {
+export interface InputBinding {
   preprocess: Preprocess;
   cut: TensorSpec[];
   idColumn?: string;
@@ -27,7 +27,7 @@ export interface Wiring {
   target?: Target;
 }
 
-export interface TrainedHalf extends Wiring {
+export interface TrainedHalf extends InputBinding {
   modelPath: string;
   /** The same in the two halves of one run, and in no other. */
   pairing: string;
@@ -36,16 +36,24 @@ export interface TrainedHalf extends Wiring {
 /** A run with a Fedlearner peer had no handshake in which to agree on one. */
 export const NO_RUN_ID = 'none';
 
+const STORED_SUMMARY = z.object({
+  role: z.string(),
+  runId: z.string().optional(),
+  steps: z.number(),
+  modelSha256: z.string(),
+});
+const STORED_BINDING = z.looseObject({ idColumn: z.string().optional(), labelColumn: z.string().optional() });
+
 const sha256 = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
 
 /** The summary goes last, since it vouches for the rest. */
 export async function writeTrainedHalf(
   dir: string,
   model: Uint8Array,
-  wiring: Wiring,
+  binding: InputBinding,
   summary: Summary,
 ): Promise<Summary> {
-  const { preprocess, cut, idColumn, labelColumn, target } = wiring;
+  const { preprocess, cut, idColumn, labelColumn, target } = binding;
   await mkdir(dir, { recursive: true, mode: 0o700 }).catch((cause: unknown) =>
     Promise.reject(writeFailure(dir, cause)),
   );
@@ -65,12 +73,14 @@ async function readRunFile(dir: string, name: string): Promise<Buffer> {
   throw invalidArgument(`${dir} has no ${name}. Give ${flagOf('from')} the directory of a finished training run.`);
 }
 
-async function readRunJson(dir: string, name: string): Promise<Fields> {
+/** Checks the version first, since a later file need not fit the schema. */
+async function readRunJson<Value>(dir: string, name: string, schema: z.ZodType<Value>, newest: number): Promise<Value> {
   const path = join(dir, name);
   const json = parseJson(await readRunFile(dir, name));
-  if (!isFields(json)) throw damaged(path);
-  checkFormatVersion(path, json.formatVersion);
-  return json;
+  checkFormatVersion(path, (json as { formatVersion?: unknown } | undefined)?.formatVersion, newest);
+  const { data } = schema.safeParse(json);
+  if (!data) throw damaged(path);
+  return data;
 }
 
 function damaged(path: string): FedbridgeError {
@@ -78,7 +88,7 @@ function damaged(path: string): FedbridgeError {
 }
 
 export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedHalf> {
-  const summary = await readRunJson(dir, RUN_FILES.summary);
+  const summary = await readRunJson(dir, RUN_FILES.summary, STORED_SUMMARY, SUMMARY_VERSION);
   if (summary.role !== role)
     throw invalidArgument(`${dir} is not the ${role}'s run directory. Check ${flagOf('from')} and ${flagOf('role')}.`);
   const modelPath = join(dir, RUN_FILES.model);
@@ -88,22 +98,19 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
       `${modelPath} is not the model of this run. Run the training command again to rewrite it.`,
     );
   }
-  const stored = await readRunJson(dir, RUN_FILES.preprocess);
   const path = join(dir, RUN_FILES.preprocess);
-  const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
-  let cut: TensorSpec[];
-  try {
-    cut = parseCut(stored.cut);
-  } catch {
-    throw damaged(path);
-  }
+  // `parsePreprocess` knows this file's versions.
+  const stored = await readRunJson(dir, RUN_FILES.preprocess, STORED_BINDING, Infinity);
+  const preprocess = parsePreprocess(stored, path);
+  const cut = parseCut(stored.cut);
+  if (!cut) throw damaged(path);
   return {
     modelPath,
-    pairing: `${textOf(summary.runId) ?? NO_RUN_ID} at step ${Number(summary.steps)}`,
-    preprocess: parsePreprocess(stored, path),
+    pairing: `${summary.runId ?? NO_RUN_ID} at step ${summary.steps}`,
+    preprocess,
     cut,
-    idColumn: textOf(stored.idColumn),
-    labelColumn: textOf(stored.labelColumn),
+    idColumn: stored.idColumn,
+    labelColumn: stored.labelColumn,
     target: role === 'leader' ? parseTarget(stored.target, path) : undefined,
   };
 }

@@ -1,0 +1,90 @@
+// Every command, in the order of the help. `../commands/NAME.ts` runs it.
+import { PREDICT_OPTIONS } from '../../jobs/predict/options.js';
+import { SERVE_OPTIONS } from '../../jobs/serve/options.js';
+import { TRAIN_OPTIONS } from '../../jobs/train/options.js';
+import { PARAMETER_OPTIONS } from '../../methods/network/options.js';
+import { COLUMN_OPTIONS, READING_OPTIONS } from '../../options/data.js';
+import { FEDLEARNER_LINK_OPTIONS, LINK_OPTIONS, WATCHING_OPTIONS } from '../../options/link.js';
+import { group, option } from '../../options/option.js';
+import type { OptionTable } from '../../options/option.js';
+import { onOff, path, seconds, text, whole } from '../../options/values.js';
+
+export interface CommandSchema {
+  summary: string;
+  argument?: string;
+  options: OptionTable;
+  examples?: string[];
+}
+
+/** A command that has a peer also takes the flags of the link, of watching and `--config`. */
+function withPeer(options: OptionTable): OptionTable {
+  const config = group('General', { config: option(path('file'), 'JSON, keyed by flag name') });
+  return { ...LINK_OPTIONS, ...options, ...WATCHING_OPTIONS, ...FEDLEARNER_LINK_OPTIONS, ...config };
+}
+
+export const COMMANDS = {
+  train: {
+    summary: 'train with the peer (the default command)',
+    options: withPeer(TRAIN_OPTIONS),
+    examples: [
+      'fedbridge --role leader --peer localhost:50052 --data bank.csv --label-column y',
+      'fedbridge --role follower --peer localhost:50051 --data shop.csv',
+    ],
+  },
+  demo: {
+    summary: 'run both parties here, on the bundled example',
+    options: { out: option(path('dir'), '', { default: 'fedbridge-out/demo' }) },
+  },
+  predict: {
+    summary: 'score new rows with the peer',
+    options: withPeer(PREDICT_OPTIONS),
+    examples: [
+      'fedbridge predict --role leader --peer localhost:50052 --from fedbridge-out/leader --data new.csv --out scores.csv',
+      'fedbridge predict --role follower --peer localhost:50051 --from fedbridge-out/follower --data shop.csv',
+    ],
+  },
+  serve: {
+    summary: 'score ids over HTTP with the peer',
+    options: withPeer(SERVE_OPTIONS),
+    examples: [
+      'fedbridge serve --role leader --peer localhost:50052 --from fedbridge-out/leader --data bank.csv --http 8080',
+    ],
+  },
+  ping: {
+    summary: 'test the link to the peer',
+    options: withPeer({}),
+    examples: ['fedbridge ping --role leader --peer localhost:50052'],
+  },
+  inspect: {
+    summary: 'show how a data file is read, or what a model trains',
+    argument: '<file>',
+    options: { ...READING_OPTIONS, ...COLUMN_OPTIONS, ...PARAMETER_OPTIONS },
+  },
+  keygen: {
+    summary: 'make a key and a certificate for TLS',
+    options: {
+      name: option(text('name'), 'the host name that it is valid for'),
+      out: option(path('dir'), 'where to write them', { default: '.' }),
+    },
+    examples: ['fedbridge keygen --name bank.example --out keys'],
+  },
+  status: {
+    summary: 'show what the job in a run directory is doing',
+    argument: '<dir>',
+    options: { json: option(onOff, 'for programs') },
+  },
+  abort: {
+    summary: 'stop the job in a run directory, and its peer',
+    argument: '<dir>',
+    options: { graceMs: option(seconds, 'before it is killed; default: 10') },
+  },
+  launch: {
+    summary: "run and supervise one party's workers",
+    argument: '<command...>',
+    options: {
+      workers: option(whole('n'), '', { default: 1 }),
+      maxRestarts: option(whole('k'), 'for each worker', { default: 10 }),
+    },
+    examples: ['fedbridge launch --workers 4 -- train --role leader --listen 51000 --peer localhost:52000'],
+  },
+} satisfies Record<string, CommandSchema>;

@@ -1,0 +1,55 @@
+// Turns a command's schema into commander's options.
+import { InvalidArgumentError, Option as CommanderOption } from 'commander';
+import { messageOf } from '../../core/errors.js';
+import { flagOf } from '../../core/text.js';
+import { FEDLEARNER_NAMES } from '../../options/link.js';
+import { flagFor } from '../../options/option.js';
+import type { Option, OptionTable } from '../../options/option.js';
+import { onByDefault } from '../../options/values.js';
+
+/** Commander keeps its value under the option's key. Defaults are left to the jobs, which must know what was given. */
+export class Flag extends CommanderOption {
+  constructor(
+    private readonly key: string,
+    readonly declared: Option,
+    /** For one of Fedlearner's names, the key of the option that it stands for. */
+    readonly aliasOf?: string,
+  ) {
+    const { type, help, group, env, isRare } = declared;
+    const defaultValue = type.placeholder && (declared.default as string | number | undefined);
+    const description = [help, defaultValue !== undefined && `default: ${defaultValue}`].filter(Boolean).join('; ');
+    super(flagFor(key, declared) + (type.placeholder ? ` <${type.placeholder}>` : ''), description);
+    this.hideHelp(isRare ?? false);
+    if (group) this.helpGroup(`${group}:`);
+    // Templates turn an unset variable into an empty one. An empty secret is still refused, not replaced by the default.
+    if (env && (process.env[env] !== '' || key === 'token')) this.env(env);
+    if (type.choices) this.choices(type.choices);
+    if (type.fromText) this.argParser((text, earlier) => this.read(text, earlier));
+  }
+
+  override attributeName(): string {
+    return this.key;
+  }
+
+  private read(text: string, earlier: unknown): unknown {
+    try {
+      return this.declared.type.fromText?.(text, earlier);
+    } catch (caught) {
+      throw new InvalidArgumentError(messageOf(caught));
+    }
+  }
+}
+
+/** A flag for each option, with its negation and Fedlearner's name for it. */
+export function flagsFor(table: OptionTable): Flag[] {
+  const entries = Object.entries(table);
+  const own = entries.flatMap(([key, declared]) => {
+    const { negation: help, group, isRare, type } = declared;
+    const negation = help && new Flag(key, { type: onByDefault, help, group, isRare: isRare || !type.placeholder });
+    return [new Flag(key, declared), ...(negation ? [negation] : [])];
+  });
+  const aliases = entries.flatMap(([key, { alias, type }]) =>
+    alias ? new Flag(alias, { type, help: flagOf(key), group: FEDLEARNER_NAMES, isRare: true }, key) : [],
+  );
+  return [...own, ...aliases];
+}

@@ -1,0 +1,59 @@
+import { FedbridgeError } from '../core/errors.js';
+import type { TensorSpec } from '../core/tensor.js';
+import { fold } from '../data/read/cells.js';
+import { fixedWidth } from '../data/features/input-columns.js';
+import type { ModelFile } from '../onnx/analysis/model-file.js';
+import { checkOwnCut } from '../protocol/cut.js';
+import { allRows } from '../data/table/source.js';
+import type { InputBinding } from '../run/store/trained-half.js';
+import { fitLabels } from '../methods/labels.js';
+import { checkTarget, preprocessFitter } from '../methods/network/inputs.js';
+import type { NetworkInputs } from '../methods/network/inputs.js';
+
+/**
+ * With no handshake to name them, the leader receives the inputs that its data does not fill. If neither a column's
+ * name nor `--input` picks one, the data fills the first that is as wide as it, or else the first.
+ */
+function receivedInputs({ options, source }: NetworkInputs, model: ModelFile): TensorSpec[] {
+  const { columns } = source.first.schema;
+  const isNamed = ({ name }: TensorSpec): boolean =>
+    Object.hasOwn(options.input ?? {}, name) || columns.some((column) => fold(column.name) === fold(name));
+  let received = model.inputs.filter((input) => !isNamed(input));
+  if (received.length === model.inputs.length && received.length > 1 && columns.length > 0) {
+    const dataWidth = columns.reduce((sum, { width }) => sum + width, 0);
+    const filled = received.find((input) => fixedWidth(input) === dataWidth) ?? received[0];
+    received = received.filter((input) => input !== filled);
+  }
+  if (received.length > 0) return checkOwnCut(received, model.name);
+  throw new FedbridgeError(
+    'INVALID_MODEL',
+    `The data fills every input of ${model.name}, so none is left for the follower's output.`,
+  );
+}
+
+/** Fits the preprocessing and the labels on this party's own data. Where the first block settles them, only it is read. */
+export async function fitBinding(inputs: NetworkInputs): Promise<InputBinding> {
+  const { options, source } = inputs;
+  const model = inputs.modelFile as ModelFile;
+  const isLeader = options.role === 'leader';
+  const isFirstEnough =
+    options.preprocess === 'none' && (!isLeader || options.loss === 'bce' || options.loss === 'mse');
+  const blockIds = isFirstEnough ? [source.firstId] : source.blockIds;
+  const cut = inputs.cut ?? receivedInputs(inputs, model);
+  const fitter = preprocessFitter(inputs, isLeader ? cut : []);
+  const labels = isLeader ? await fitLabels(inputs, options.preprocess !== 'none', blockIds) : undefined;
+  for (const id of options.preprocess === 'none' ? [source.firstId] : blockIds) {
+    const table = await source.read(id);
+    fitter.add(table, allRows(table));
+    labels?.fitScale(table, allRows(table));
+  }
+  const target = labels?.finish();
+  if (target) await checkTarget(inputs, target);
+  return {
+    preprocess: fitter.finish(),
+    cut,
+    target,
+    idColumn: source.first.idColumn,
+    labelColumn: source.first.labels?.column,
+  };
+}

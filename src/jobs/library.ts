@@ -1,0 +1,65 @@
+// The jobs as the library offers them.
+import { invalidArgument } from '../core/errors.js';
+import { quoted } from '../core/text.js';
+import type { LinkOptions } from '../link/transport/net/settings.js';
+import { LINK_OPTIONS } from '../options/link.js';
+import type { Given, OptionTable } from '../options/option.js';
+import type { JobOptions } from '../run/context.js';
+import type { Summary } from '../run/summary.js';
+import { runJob } from './common/run-job.js';
+import type { Job } from './common/run-job.js';
+import type { PUBLIC_PREDICT_OPTIONS } from './predict/options.js';
+import type { PredictResult } from './predict/output.js';
+import { predictJob } from './predict/predict.js';
+import type { PUBLIC_TRAIN_OPTIONS } from './train/options.js';
+import { trainJob } from './train/train.js';
+
+/** Each option is the flag of the same name; docs/commands.md describes them. */
+export interface TrainOptions extends LinkOptions, Given<typeof PUBLIC_TRAIN_OPTIONS> {}
+
+export interface PredictOptions extends LinkOptions, Given<typeof PUBLIC_PREDICT_OPTIONS> {
+  from: string;
+  data: string;
+}
+
+/** Trains this party's half with its peer, resuming the run in `out` if there is one. Resolves to `summary.json`. */
+export function train(options: TrainOptions): Promise<Summary> {
+  return runFromLibrary('train', trainJob, options) as Promise<Summary>;
+}
+
+/** Scores new rows jointly, with the halves of one training run. */
+export function predict(options: PredictOptions): Promise<PredictResult> {
+  return runFromLibrary('predict', predictJob, options);
+}
+
+const LIBRARY_SCHEMAS = [trainJob.options, predictJob.options];
+
+/** The options of the link and the runner that have no flag. */
+const WITHOUT_FLAG = [
+  ...['tls', 'streamQueueSize', 'logger', 'stats', 'signal'],
+  ...['publicToken', 'gateway', 'runKey', 'expectedRunKey', 'observe', 'interrupt'],
+];
+
+const takes = (table: OptionTable, name: string): boolean => Object.hasOwn(table, name) && !table[name].isFlagOnly;
+
+/**
+ * A misspelt option is refused, since it may be a protection that the caller believes is on. Another job's option only
+ * draws a warning, so that a program can give all jobs the same object.
+ */
+async function runFromLibrary<Options extends JobOptions, Result>(
+  jobName: string,
+  job: Job<Options, Result>,
+  given: Options,
+): Promise<Result> {
+  const entries = Object.entries(given).filter(([name, value]) => {
+    if (value === undefined) return false;
+    if (WITHOUT_FLAG.includes(name) || takes(LINK_OPTIONS, name)) return true;
+    if (takes(job.options, name)) return value !== null;
+    if (!LIBRARY_SCHEMAS.some((table) => takes(table, name))) {
+      throw invalidArgument(`There is no option ${quoted(name)}. Check its spelling against the types.`);
+    }
+    given.logger?.warn(`${jobName}() has no use for the option ${name}.`);
+    return false;
+  });
+  return runJob(job, Object.fromEntries(entries) as Options);
+}

@@ -1,0 +1,86 @@
+// All that a party does before it waits for anyone: it reads its data, and prepares its method.
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
+import { packagePath } from '../../core/package-path.js';
+import { deriveSeed } from '../../core/random.js';
+import { flagOf, formatCount } from '../../core/text.js';
+import type { Target } from '../../data/features/target.js';
+import { Source } from '../../data/table/source.js';
+import type { Party, Trainer, TrainingOptions } from '../../methods/method.js';
+import { pick, withDefaults } from '../../options/option.js';
+import type { OptionTable, Values } from '../../options/option.js';
+import { TRAINING_OPTIONS } from '../../options/training.js';
+import { mostWorkers } from '../../options/workers.js';
+import type { JobContext } from '../../run/context.js';
+import { epochsOf, lengthOptionOf, scheduleFrom } from '../../run/training/schedule.js';
+import type { Schedule } from '../../run/training/schedule.js';
+import { METHODS } from './options.js';
+
+/** A party that is ready to train. */
+export interface Training extends Party {
+  context: JobContext;
+  /** The options that its method takes. */
+  table: OptionTable;
+  trainer: Trainer;
+  /** What a resumed run, or another worker, must have alike. */
+  fingerprint(schedule: Schedule, secret: Uint8Array | undefined): Promise<Values>;
+}
+
+export async function readParty(options: TrainingOptions, { logger, observe }: JobContext): Promise<Party> {
+  const { role, data, align } = options;
+  observe({ kind: 'phase', phase: 'reading' });
+  if (data === undefined) logger.info('No --data was given, so this party trains on the bundled example.');
+  const reading = {
+    ...options,
+    labelColumn: role === 'leader' ? (options.labelColumn ?? 'label') : undefined,
+    duplicates: options.duplicates ?? (align === 'ordered' ? 'keep' : 'refuse'),
+    idOptional: align === 'ordered' && options.idColumn === undefined,
+  } as const;
+  const source = await Source.open(data ?? packagePath(`models/${role}.csv`), reading, options.dataPathWildcard);
+  const { first, blockIds, layout } = source;
+  const columnCount = first.schema.columns.length;
+  const size = layout === 'file' ? `${formatCount(first.rowCount)} rows` : `${formatCount(blockIds.length)} blocks`;
+  if (data !== undefined) logger.info(`Read ${size} with ${formatCount(columnCount)} feature columns from ${data}.`);
+  if (role === 'follower' && columnCount === 0) {
+    throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
+  }
+  return { options, source, logger };
+}
+
+export async function prepareTraining(party: Party, context: JobContext): Promise<Training> {
+  const [method] = METHODS;
+  const { options, source } = party;
+  if (mostWorkers(options) > 1 && !method.supportsWorkers) {
+    throw invalidArgument(`The method ${method.name} has one worker a party, so leave out --workers.`);
+  }
+  const table = { ...TRAINING_OPTIONS, ...method.options };
+  const trainer = await method.prepare(party);
+  const dataDigests: Partial<Record<Schedule['align'], Promise<string>>> = {};
+
+  async function fingerprint(schedule: Schedule, secret: Uint8Array | undefined): Promise<Values> {
+    const inForce = withDefaults(table, { ...schedule, ...pick(table, options) });
+    return {
+      ...pick(table, inForce, ({ resume, setBy }) => setBy !== 'leader' && (resume ?? (setBy && 'fixed')) === 'fixed'),
+      data: await (dataDigests[schedule.align] ??= source.digest(schedule.align === 'ordered')),
+      secretFile: secret && deriveSeed('fingerprint', secret).toString('hex'),
+      ...trainer.fingerprint,
+    };
+  }
+  return { ...party, context, table, trainer, fingerprint };
+}
+
+export function leaderSchedule({ options, source, table, trainer }: Training, { loss }: Target): Schedule {
+  const isJoined = source.layout === 'blocks';
+  if (isJoined && options.align === 'psi') {
+    throw invalidArgument('A directory of blocks must be joined already, so --align psi needs --data to be one file.');
+  }
+  if (options.validColumn !== undefined && options.validFraction !== undefined) {
+    throw invalidArgument('Give --valid-column or --valid-fraction, not both.');
+  }
+  const schedule = scheduleFrom(table, { ...options, loss, ...(isJoined && { align: 'ordered' }) });
+  if (schedule.validFraction === 0 && epochsOf(table, schedule) === undefined) {
+    throw invalidArgument(
+      `With --valid-fraction 0 nothing tells training when to stop. Give ${flagOf(lengthOptionOf(table))}.`,
+    );
+  }
+  return trainer.completeSchedule(schedule);
+}

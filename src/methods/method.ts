@@ -1,0 +1,96 @@
+// A method is one way to train a model, such as the split network. It lives in a folder of its own, behind these types:
+//
+//   Method    names it and declares its options. `prepare` gives a Trainer.
+//   Trainer   has checked this party's inputs. It makes the Fitter for a new run, and the Learner for any run.
+//   Fitter    learns from the training rows how to encode them.
+//   Learner   takes the steps, and exports this party's half as ONNX.
+//
+// The job (jobs/train/) does the rest: reading, the handshake, matching, checkpoints, resuming and reconnecting.
+import type { Team } from '../cluster/team.js';
+import type { Logger } from '../core/logger.js';
+import type { Tensors, TensorSpec } from '../core/tensor.js';
+import type { Target } from '../data/features/target.js';
+import type { Source } from '../data/table/source.js';
+import type { Table } from '../data/table/table.js';
+import type { Exchange } from '../link/bridge/exchange.js';
+import type { Given, OptionTable, Values } from '../options/option.js';
+import type { FEDLEARNER_OPTIONS, TRAINING_OPTIONS } from '../options/training.js';
+import type { JobContext, JobOptions } from '../run/context.js';
+import type { StepControl } from '../run/training/checkpoint-coordinator.js';
+import type { Plan } from '../run/training/plan.js';
+import type { Checkpoint, EarlyStopping } from '../run/training/progress.js';
+import type { Recorder } from '../run/training/recorder.js';
+import type { Schedule } from '../run/training/schedule.js';
+import type { TrainedModel } from '../run/training/summarize.js';
+
+export type TrainingOptions = JobOptions & Given<typeof TRAINING_OPTIONS> & Given<typeof FEDLEARNER_OPTIONS>;
+
+/** One party, with its data read. */
+export interface Party<Options = TrainingOptions> {
+  options: Options;
+  source: Source;
+  logger: Logger;
+}
+
+export interface Method {
+  name: string;
+  /** Its own, beside `TRAINING_OPTIONS`. The one with `resume: 'grows'` gives a run's number of epochs. */
+  options: OptionTable;
+  supportsWorkers: boolean;
+  /** Refuses whatever can be found wrong without the peer. Import the method's code here, to keep start-up short. */
+  prepare(party: Party): Promise<Trainer>;
+}
+
+/** `Fitted` is stored with the plan, and `State` with each checkpoint. Both are plain JSON. */
+export interface Trainer<Fitted = object, State = object> {
+  earlyStopping: EarlyStopping;
+  initialState: State;
+  /** Whether a regression's labels are standardised. */
+  scalesLabels: boolean;
+  /** Whether the Learner needs this party's secret, which a resumed run has again. */
+  needsSecret: boolean;
+  /** Whether this party's timings are kept from the peer. */
+  hidesTimes: boolean;
+  /** Values that stand in for options when a resume is checked, such as the digest of a file in place of its path. */
+  fingerprint: Values;
+  /** The follower's outputs, if it knows them beforehand. The handshake tells the leader. */
+  cut?: TensorSpec[];
+  /** Refuses labels that do not suit the options. Only the leader is asked. */
+  checkTarget(target: Target): Promise<void>;
+  /** Fills in the defaults that depend on other options. */
+  completeSchedule(schedule: Schedule): Schedule;
+  /** Called after each handshake, with the peer's `cut` unchecked. The Fitter is used only if a new run begins. */
+  agree(schedule: Schedule, peerCut: unknown): Fitter<Fitted>;
+  load(plan: Plan<Fitted>, secret: Uint8Array | undefined): Promise<Learner<State>>;
+}
+
+export interface Fitter<Fitted = object> {
+  /** Called once for each block. */
+  add(table: Table, trainRows: Int32Array): void;
+  /** Is given the block with the most shared rows. */
+  finish(table: Table, sharedRows: Int32Array): Fitted;
+}
+
+/** It outlives a lost link, so `train` may be called again, from any checkpoint. At step 0 that has no tensors. */
+export interface Learner<State = object> {
+  /** Steps until `isFinished`, keeping `from.value` up to date. */
+  train(session: Session, from: Checkpoint<State>): Promise<void>;
+  /** Needs no peer, and gives the same bytes each time. */
+  export(final: Checkpoint<State>, context: JobContext): Promise<TrainedModel>;
+  close(): Promise<void>;
+}
+
+/** What a Learner trains with, for as long as one link lasts. */
+export interface Session {
+  exchange: Exchange;
+  /** This party's workers. */
+  team: Team;
+  /** Only rank 0 has it. */
+  control?: StepControl;
+  recorder: Recorder;
+  /**
+   * Call it after each step, once the step and any epoch that it ends are counted. It takes the snapshot if a checkpoint
+   * is due, and throws if the run is to stop here.
+   */
+  onSafePoint(snapshot: () => Tensors): Promise<void> | undefined;
+}

@@ -1,0 +1,122 @@
+// A party's own model and labels, checked against its data before it waits for anyone.
+import { FedbridgeError, invalidArgument } from '../../core/errors.js';
+import { deriveSeed } from '../../core/random.js';
+import { bytesOf, elementCount, formatShape } from '../../core/tensor.js';
+import type { TensorSpec } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import { columnsOfInputs } from '../../data/features/input-columns.js';
+import { PreprocessFitter } from '../../data/features/preprocess.js';
+import type { Target } from '../../data/features/target.js';
+import { idsOf } from '../../data/table/source.js';
+import type { Source } from '../../data/table/source.js';
+import { outputWidth } from '../../metrics/scores.js';
+import { readModel } from '../../onnx/analysis/model-file.js';
+import type { ModelFile } from '../../onnx/analysis/model-file.js';
+import { TrainableModel } from '../../onnx/trainable-model.js';
+import { runDirectoryOf } from '../../options/training.js';
+import { checkOwnCut } from '../../protocol/cut.js';
+import { isModelOf } from '../../run/store/files.js';
+import type { Party } from '../method.js';
+import { CUT_WIDTH } from './built-in.js';
+import type { NetworkOptions } from './options.js';
+
+export const BUILT_IN_CUT: TensorSpec = { name: 'activation', dtype: 'float32', shape: [null, CUT_WIDTH] };
+
+export interface NetworkInputs extends Party<NetworkOptions> {
+  /** Absent for the built-in network. */
+  modelFile?: ModelFile;
+  /** What the follower sends. The leader learns it in the handshake. */
+  cut?: TensorSpec[];
+}
+
+export async function readNetworkInputs(party: Party<NetworkOptions>): Promise<NetworkInputs> {
+  const { role, model, freeze, trainOnly, input } = party.options;
+  if (model === undefined && (freeze?.length || trainOnly?.length)) {
+    throw invalidArgument(
+      `${freeze?.length ? '--freeze' : '--train-only'} names the weights of a model. Give --model too.`,
+    );
+  }
+  const modelFile = model === undefined ? undefined : await readOwnModel(model, party.options);
+  const outputs = modelFile ? await tryModel(modelFile, party) : [BUILT_IN_CUT];
+  const inputs = { ...party, modelFile, cut: role === 'follower' ? checkOwnCut(outputs, model ?? '') : undefined };
+  if (role === 'follower' || !modelFile) preprocessFitter(inputs, []);
+  else {
+    // Which of the leader's inputs come from its data is known only with the follower, but `--input` can be checked now.
+    const unmapped = Object.fromEntries(modelFile.inputs.map(({ name }) => [name, []]));
+    columnsOfInputs(party.source.first.schema, modelFile.inputs, { ...unmapped, ...input });
+  }
+  return inputs;
+}
+
+async function readOwnModel(path: string, options: NetworkOptions): Promise<ModelFile> {
+  for (const dir of [runDirectoryOf(options), options.exportPath]) {
+    if (dir === undefined || !(await isModelOf(dir, path))) continue;
+    throw invalidArgument(`The run would overwrite --model ${path}. Copy it elsewhere, or write to another directory.`);
+  }
+  return readModel(path);
+}
+
+/** Loads the model once, so that an operator without a gradient is named now. Resolves to its outputs. */
+async function tryModel(file: ModelFile, { options, logger }: Party<NetworkOptions>): Promise<TensorSpec[]> {
+  const { role, freeze, trainOnly } = options;
+  if (role === 'leader' && file.outputs.length > 1) {
+    const names = file.outputs.map(({ name }) => quoted(name)).join(', ');
+    throw new FedbridgeError(
+      'INVALID_MODEL',
+      `The leader's model must have one output, its logits, but ${file.name} has ${names}.`,
+    );
+  }
+  const model = await TrainableModel.load(file, { freeze, trainOnly, logger });
+  await model.close();
+  return model.outputs;
+}
+
+/** `received` are the inputs of the leader's model that do not come from its data. */
+export function preprocessFitter(
+  { options, source, modelFile }: NetworkInputs,
+  received: readonly TensorSpec[],
+): PreprocessFitter {
+  const inputs = modelFile?.inputs.filter(({ name }) => !received.some((spec) => spec.name === name));
+  return new PreprocessFitter(source.first.schema, {
+    mode: options.preprocess ?? 'auto',
+    inputs,
+    mapping: options.input,
+  });
+}
+
+export async function checkTarget({ options, source, modelFile }: NetworkInputs, target: Target): Promise<void> {
+  if (options.labelEpsilon !== undefined) {
+    if (target.loss === 'mse') {
+      throw invalidArgument(
+        '--label-epsilon flips classes, and these labels are amounts. Use --label-noise for regression.',
+      );
+    }
+    await checkIdsForFlips(source);
+  }
+  if (modelFile) checkLogits(target, modelFile);
+}
+
+/** Rows with one id would flip together, which would show the follower whether their labels are equal. */
+async function checkIdsForFlips(source: Source): Promise<void> {
+  const hashes: Uint8Array[] = [];
+  for (const id of source.blockIds) {
+    hashes.push(
+      bytesOf(BigUint64Array.from(idsOf(await source.read(id)), (text) => deriveSeed(text).readBigUInt64LE())),
+    );
+  }
+  const all = new BigUint64Array(new Uint8Array(Buffer.concat(hashes)).buffer).sort();
+  if (all.every((hash, at) => hash !== all[at - 1])) return;
+  throw invalidArgument(
+    `--label-epsilon flips each label by its id, and ${source.path} repeats an id. Give each row an id of its own.`,
+  );
+}
+
+function checkLogits(target: Target, { name, outputs: [{ shape }] }: ModelFile): void {
+  const width = outputWidth(target);
+  if (shape.slice(1).includes(null) || elementCount(shape.slice(1) as number[]) === width) return;
+  const needs = `the loss ${target.loss} needs ${width} for each row with these labels`;
+  throw new FedbridgeError(
+    'INVALID_MODEL',
+    `${name} gives logits of ${formatShape(shape)}, and ${needs}. Change its last layer, or --loss.`,
+  );
+}

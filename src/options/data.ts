@@ -1,0 +1,22 @@
+// The options that say how a party's data is read and matched.
+import { group, option } from './option.js';
+import { list, oneOf, text, whole } from './values.js';
+
+/** For every command that reads data. */
+export const READING_OPTIONS = group('Data', {
+  idColumn: option(text('name'), 'default: id, or as in training'),
+  labelColumn: option(text('name'), "the leader's; default: label, or as in training", { role: 'leader' }),
+  dateFormat: option(text('form'), 'such as DD/MM/YYYY', { isRare: true }),
+  duplicates: option(oneOf('rule', ['refuse', 'first']), 'for repeated ids; default: refuse', { isRare: true }),
+});
+
+/** For the commands that choose their feature columns. The others take them from a finished run. */
+export const COLUMN_OPTIONS = group('Data', {
+  exclude: option(list('names'), 'columns to leave out'),
+  columns: option(list('names'), 'the feature columns; default: all others', { isRare: true }),
+  categorical: option(list('names'), 'columns of numbers that are categories', { isRare: true }),
+});
+
+export const MATCHING_OPTIONS = group('Privacy', {
+  minOverlap: option(whole('rows'), 'the follower refuses a smaller intersection', { role: 'follower', isRare: true }),
+});

@@ -1,0 +1,67 @@
+// The options of `train` that every method has. A method declares the rest in its own folder.
+import { join } from 'node:path';
+import { COLUMN_OPTIONS, MATCHING_OPTIONS, READING_OPTIONS } from './data.js';
+import { FEDLEARNER_NAMES } from './link.js';
+import { group, option } from './option.js';
+import { fraction, onOff, oneOf, path, positive, text, whole } from './values.js';
+
+const SCHEDULED = { setBy: 'leader', isRare: true } as const;
+const OF_LABELS = { role: 'leader', resume: 'fixed', isRare: true } as const;
+
+export const THREAD_OPTIONS = group('Speed', {
+  threads: option(whole('n', 1, 1024), 'for the model; default: 1', { isReported: true }),
+});
+
+export const TRAINING_OPTIONS = {
+  ...group('Data', {
+    data: option(path('path'), 'CSV, Parquet, or a directory of blocks; default: the example', {
+      resume: 'content',
+      alias: 'dataPath',
+    }),
+    ...READING_OPTIONS,
+    ...COLUMN_OPTIONS,
+    align: option(oneOf('how', ['psi', 'ordered']), '', { ...SCHEDULED, default: 'psi' }),
+    positiveLabel: option(text('label'), 'of two; default: the one that sorts last', OF_LABELS),
+  }),
+  ...group('Training', {
+    out: option(path('dir'), 'the run directory; default: fedbridge-out/ROLE', { alias: 'checkpointPath' }),
+    fresh: option(onOff, 'start over instead of resuming', { negation: 'resume, whatever the config file says' }),
+    lr: option(positive('rate'), 'default: 0.003, with adam', { setBy: 'leader by default' }),
+    baseline: option(onOff, "also score the leader's columns alone", { role: 'leader' }),
+    loss: option(oneOf('name', ['auto', 'bce', 'ce', 'mse']), '', { ...SCHEDULED, default: 'auto' }),
+    seed: option(whole('n'), '', { ...SCHEDULED, default: 0 }),
+    validFraction: option(fraction('share'), '', { ...SCHEDULED, default: 0.2 }),
+    validColumn: option(text('name'), 'a true/false column that marks the validation rows', OF_LABELS),
+    positiveWeight: option(positive('factor'), "on the positive class's loss", { ...OF_LABELS, isReported: true }),
+    checkpointEvery: option(whole('steps', 1), 'default: as often as costs under 5%', {
+      ...SCHEDULED,
+      resume: 'free',
+      alias: 'saveCheckpointSteps',
+    }),
+    resetLimit: option(whole('n'), 'how often to go back to a checkpoint', { default: 100, isRare: true }),
+  }),
+  ...THREAD_OPTIONS,
+  ...group('Privacy', {
+    secretFile: option(path('file'), "the source of this party's noise; default: made in the run directory", {
+      resume: 'content',
+      isRare: true,
+    }),
+    ...MATCHING_OPTIONS,
+  }),
+};
+
+/** Fedlearner's flags for which we have no name of our own. The library's types leave them out. */
+export const FEDLEARNER_OPTIONS = group(
+  FEDLEARNER_NAMES,
+  {
+    mode: option(oneOf('mode', ['train', 'eval']), '', { default: 'train' }),
+    dataPathWildcard: option(text('pattern'), 'the blocks to read; default: all'),
+    exportPath: option(path('dir'), 'a second place for the trained model'),
+    verifyExampleIds: option(onOff, 'send or check _verify_example_ids'),
+  },
+  { isRare: true },
+);
+
+export function runDirectoryOf({ out, role }: { out?: string; role?: string }): string {
+  return out ?? join('fedbridge-out', String(role));
+}
