@@ -14,9 +14,14 @@ export function checkFormatVersion(path: string, formatVersion: unknown, newest 
   );
 }
 
+export function isDiskFull(cause: unknown): boolean {
+  return ['ENOSPC', 'EDQUOT', 'EFBIG'].includes(systemCodeOf(cause) ?? '');
+}
+
 export function writeFailure(path: string, cause: unknown): FedbridgeError {
-  const isFull = ['ENOSPC', 'EDQUOT', 'EFBIG'].includes(systemCodeOf(cause) ?? '');
-  const reason = isFull ? 'the disk is full. Free some space, then run the same command again.' : messageOf(cause);
+  let reason = messageOf(cause);
+  if (isDiskFull(cause)) reason = 'the disk is full. Free some space, then run the same command again.';
+  if (systemCodeOf(cause) === 'ENOENT') reason = 'its folder does not exist, or has been deleted.';
   return new FedbridgeError('STORAGE_FAILED', `Cannot write ${path}: ${reason}`, { cause });
 }
 

@@ -3,8 +3,9 @@ import path from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import * as values from '../../src/options/values.js';
 import { jobOptionsOf } from '../../src/cli/flags/job-options.js';
+import { repeatedFlagWarnings } from '../../src/cli/flags/flag.js';
 import { parseCommand } from '../../src/cli/flags/program.js';
-import { scratchFile } from '../support/scratch.js';
+import { scratch, scratchFile } from '../support/scratch.js';
 
 function optionsFrom(config, args = [], env = {}) {
   onTestFinished(() => vi.unstubAllEnvs());
@@ -64,9 +65,37 @@ describe('--config', () => {
     );
   });
 
+  it('serves train and predict, though their --out differs', () => {
+    const run = scratch();
+    const optionsOf = (command, config) =>
+      jobOptionsOf(
+        parseCommand([command, '--config', scratchFile(JSON.stringify({ role: 'leader', out: run, ...config }))]),
+      );
+    expect(optionsOf('predict', { epochs: 2 })).toMatchObject({ from: run });
+    expect(optionsOf('predict', { epochs: 2 }).out).toBeUndefined();
+    expect(optionsOf('serve', {}).from).toBe(run);
+    const sections = { data: '/old.csv', predict: { data: '/new.csv', out: '/scores.csv' } };
+    expect(optionsOf('predict', sections)).toMatchObject({ from: run, data: '/new.csv', out: '/scores.csv' });
+    expect(optionsOf('train', sections)).toMatchObject({ data: '/old.csv', out: run });
+    expect(() => optionsOf('predict', { predict: { epochs: 2 } })).toThrow(
+      /"epochs" is not a flag of fedbridge predict/,
+    );
+    expect(() => optionsOf('predict', { predict: 'new.csv' })).toThrow(/"predict" must be an object/);
+  });
+
   it('does not quote a broken file, which may hold the token', () => {
     expect(() => optionsFrom('{"token": hush-hush}')).toThrow(/job.json: it is not JSON[ a-z\d]*\.$/);
   });
+});
+
+it('warns of a flag that is given twice with different values, without showing them', () => {
+  const args =
+    '--epochs 2 --epochs 3 --seed 1 --seed 1 --exclude a --exclude b --token x --token=hush --fresh --no-fresh';
+  expect(repeatedFlagWarnings(parseCommand(args.split(' ')))).toEqual(
+    ['--token', '--epochs'].map(
+      (flag) => `${flag} was given more than once, with different values. The last one counts.`,
+    ),
+  );
 });
 
 it('takes variables that are set and empty as not set', () => {

@@ -13,7 +13,7 @@ import { openLogger, printLines } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
   const { out } = withDefaults(COMMANDS.demo.options, command.opts());
-  const logger = await openLogger({});
+  const logger = await openLogger(command);
   const address = `127.0.0.1:${await freePort('127.0.0.1')}`;
   const env = { FEDBRIDGE_TOKEN: randomBytes(16).toString('hex') };
   const party = (role: Role, ...flags: string[]): ChildSpec => {

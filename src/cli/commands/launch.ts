@@ -38,7 +38,7 @@ export async function run(command: Command): Promise<number> {
       program: PROGRAM,
       maxRestarts,
       restartArgs: (args) => (options.fresh && wasBegunSince(dir, sinceMs) ? [...args, '--no-fresh'] : args),
-      logger: await openLogger(flags),
+      logger: await openLogger(command, flags),
       wasAborted: () => wasAborted(dir, sinceMs),
       endsWithFirst: true,
     },

@@ -1,54 +1,83 @@
-import { readFileSync } from 'node:fs';
+// `--config`: a JSON object keyed by flag name. One file can serve several commands. A key that only another command
+// has is passed over, and a section named after a command, such as `"predict": { ... }`, holds for that command alone.
+import { readFileSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Command } from 'commander';
-import { FedbridgeError, messageOf } from '../../core/errors.js';
+import * as z from 'zod';
+import { invalidArgument, messageOf } from '../../core/errors.js';
 import { quoted } from '../../core/text.js';
+import type { Values } from '../../options/option.js';
 import type { Flag } from './flag.js';
 
+const OBJECT = z.record(z.string(), z.unknown());
+
 const isScalar = (value: unknown): value is string | number => ['string', 'number'].includes(typeof value);
-const isNotForFiles = (key: string): boolean => ['config', 'help-all'].includes(key);
+
+function flagNamed(command: Command, key: string): Flag | undefined {
+  if (['config', 'help-all'].includes(key)) return undefined;
+  return command.options.find(({ long }) => long === `--${key}`) as Flag | undefined;
+}
 
 /** Fills in, from `--config`, each flag that neither the command line nor the environment gave. */
 export function applyConfigFile(command: Command): void {
   const path = command.getOptionValue('config') as string | undefined;
   if (path === undefined) return;
-  const invalid = (fault: string): FedbridgeError =>
-    new FedbridgeError('INVALID_ARGUMENT', `--config ${path}: ${fault}`);
+  try {
+    for (const [key, value] of Object.entries(valuesFor(command, readObject(path), dirname(path)))) {
+      applyValue(command, key, value, dirname(path));
+    }
+  } catch (cause) {
+    throw invalidArgument(`--config ${path}: ${messageOf(cause)}`);
+  }
+}
+
+function readObject(path: string): Values {
   let json: unknown;
   try {
     json = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''));
   } catch (cause) {
+    if (!(cause instanceof SyntaxError)) throw cause;
     // A parser's message quotes the file, which may hold the token.
-    throw invalid(
-      cause instanceof SyntaxError
-        ? `it is not JSON${/ at position \d+/.exec(cause.message)?.[0] ?? ''}.`
-        : messageOf(cause),
-    );
+    throw new Error(`it is not JSON${/ at position \d+/.exec(cause.message)?.[0] ?? ''}.`);
   }
-  if (typeof json !== 'object' || json === null || Array.isArray(json))
-    throw invalid('it must be an object, keyed by flag name.');
-
-  for (const [key, value] of Object.entries(json)) {
-    const option = command.options.find(({ long }) => long === `--${key}` && !isNotForFiles(key));
-    if (!option && isOfAnotherCommand(command, key)) continue;
-    const spelling = /[A-Z_]/.test(key) ? ' Keys are spelt like the flags, such as "batch-size".' : '';
-    if (!option) throw invalid(`${quoted(key)} is not a flag of fedbridge ${command.name()}.${spelling}`);
-    const name = option.attributeName();
-    if (['cli', 'env'].includes(command.getOptionValueSource(name) ?? '')) continue;
-    try {
-      const parsed = valueOf(option as Flag, value, dirname(path));
-      if (parsed !== undefined) command.setOptionValueWithSource(name, parsed, 'config');
-    } catch (cause) {
-      throw invalid(`${quoted(key)} is invalid. ${messageOf(cause)}`);
-    }
-  }
+  const { data } = OBJECT.safeParse(json);
+  if (!data) throw new Error('it must be an object, keyed by flag name.');
+  return data;
 }
 
-/** So that one file can serve to train, to ping and to predict. */
-function isOfAnotherCommand(command: Command, key: string): boolean {
-  const takesConfig = ({ options }: Command): boolean => options.some(({ long }) => long === '--config');
-  const siblings = command.parent?.commands.filter(takesConfig) ?? [];
-  return !isNotForFiles(key) && siblings.some(({ options }) => options.some(({ long }) => long === `--${key}`));
+/** The file's keys that are meant for this command, its own section last. */
+function valuesFor(command: Command, file: Values, baseDir: string): Values {
+  const commands =
+    command.parent?.commands.filter(({ options }) => options.some(({ long }) => long === '--config')) ?? [];
+  const isForOthers = (key: string): boolean =>
+    !flagNamed(command, key) && commands.some((other) => other.name() === key || flagNamed(other, key));
+  const shared = Object.fromEntries(Object.entries(file).filter(([key]) => !isForOthers(key)));
+  const section = OBJECT.safeParse(file[command.name()] ?? {}).data;
+  if (!section) throw new Error(`${quoted(command.name())} must be an object, keyed by flag name.`);
+
+  // For `train`, `out` is the run directory. The other commands do not write there, and those that score read from it.
+  const { out } = file;
+  const isRunDirectory =
+    typeof out === 'string' && statSync(resolve(baseDir, out), { throwIfNoEntry: false })?.isDirectory();
+  if (isRunDirectory && command.name() !== 'train') {
+    delete shared.out;
+    if (flagNamed(command, 'from')) shared.from ??= out;
+  }
+  return { ...shared, ...section };
+}
+
+function applyValue(command: Command, key: string, value: unknown, baseDir: string): void {
+  const flag = flagNamed(command, key);
+  const spelling = /[A-Z_]/.test(key) ? ' Keys are spelt like the flags, such as "batch-size".' : '';
+  if (!flag) throw new Error(`${quoted(key)} is not a flag of fedbridge ${command.name()}.${spelling}`);
+  const name = flag.attributeName();
+  if (['cli', 'env'].includes(command.getOptionValueSource(name) ?? '')) return;
+  try {
+    const parsed = valueOf(flag, value, baseDir);
+    if (parsed !== undefined) command.setOptionValueWithSource(name, parsed, 'config');
+  } catch (cause) {
+    throw new Error(`${quoted(key)} is invalid. ${messageOf(cause)}`);
+  }
 }
 
 function valueOf(option: Flag, value: unknown, baseDir: string): unknown {

@@ -1,5 +1,6 @@
 // Turns a command's schema into commander's options.
 import { InvalidArgumentError, Option as CommanderOption } from 'commander';
+import type { Command } from 'commander';
 import { messageOf } from '../../core/errors.js';
 import { flagOf } from '../../core/text.js';
 import { FEDLEARNER_NAMES } from '../../options/link.js';
@@ -7,8 +8,14 @@ import { flagFor } from '../../options/option.js';
 import type { Option, OptionTable } from '../../options/option.js';
 import { onByDefault } from '../../options/values.js';
 
+/** The help shows these first, and the other groups in the schema's order. */
+const FIRST_GROUPS = ['Link', 'Data', 'Model', 'Training'];
+
 /** Commander keeps its value under the option's key. Defaults are left to the jobs, which must know what was given. */
 export class Flag extends CommanderOption {
+  /** Each value that the command line gave it, as typed. */
+  readonly typed: string[] = [];
+
   constructor(
     private readonly key: string,
     readonly declared: Option,
@@ -42,7 +49,8 @@ export class Flag extends CommanderOption {
 
 /** A flag for each option, with its negation and Fedlearner's name for it. */
 export function flagsFor(table: OptionTable): Flag[] {
-  const entries = Object.entries(table);
+  const place = ([, { group = '' }]: [string, Option]): number => FIRST_GROUPS.indexOf(group) + 1 || Infinity;
+  const entries = Object.entries(table).sort((one, other) => place(one) - place(other) || 0);
   const own = entries.flatMap(([key, declared]) => {
     const { negation: help, group, isRare, type } = declared;
     const negation = help && new Flag(key, { type: onByDefault, help, group, isRare: isRare || !type.placeholder });
@@ -52,4 +60,11 @@ export function flagsFor(table: OptionTable): Flag[] {
     alias ? new Flag(alias, { type, help: flagOf(key), group: FEDLEARNER_NAMES, isRare: true }, key) : [],
   );
   return [...own, ...aliases];
+}
+
+/** A warning for each flag that takes one value and was given several. It shows no value, which may be a secret. */
+export function repeatedFlagWarnings({ options }: Command): string[] {
+  return options
+    .filter((flag) => flag instanceof Flag && !flag.declared.type.isRepeatable && new Set(flag.typed).size > 1)
+    .map(({ long }) => `${long} was given more than once, with different values. The last one counts.`);
 }

@@ -22,7 +22,8 @@ function addCommand(program: Command, name: string, { summary, argument, options
   if (argument === '<command...>') command.passThroughOptions();
   if (examples) command.addHelpText('after', examplesText(examples));
   const flags = flagsFor(options);
-  for (const flag of flags) command.addOption(flag);
+  for (const flag of flags)
+    command.addOption(flag).on(`option:${flag.name()}`, (text: string) => flag.typed.push(text));
   if (!flags.some(({ hidden }) => hidden)) return;
   command.addOption(new Option('--help-all', 'show the rarer flags too')).on('option:help-all', () => {
     for (const flag of flags) flag.hideHelp(false);

@@ -12,6 +12,7 @@ import { withDefaults } from '../../options/option.js';
 import { isLaterRank } from '../../options/workers.js';
 import { Interruption } from '../../run/stop-request.js';
 import { exitCodeOf } from './exit-codes.js';
+import { repeatedFlagWarnings } from '../flags/flag.js';
 import { flagsOf } from '../flags/job-options.js';
 import type { Flags } from '../flags/job-options.js';
 
@@ -23,16 +24,19 @@ export interface Watch {
   handlesSignals: true;
 }
 
-export function openLogger(flags: Flags): ReturnType<typeof createLogger> {
+/** It begins by warning of flags that were given twice. */
+export async function openLogger(command: Command, flags: Flags = {}): ReturnType<typeof createLogger> {
   const { logFormat, logLevel } = withDefaults(WATCHING_OPTIONS, flags);
   const color = Boolean(process.stderr.isTTY) && !process.env.NO_COLOR;
-  return createLogger({
+  const logger = await createLogger({
     format: logFormat,
     level: logLevel,
     role: logFormat === 'json' ? flags.role : undefined,
     stream: process.stderr,
     color,
   });
+  for (const warning of repeatedFlagWarnings(command)) logger.warn(warning);
+  return logger;
 }
 
 /** Runs a job with logs, progress and metrics. Resolves to the exit code. */
@@ -42,7 +46,7 @@ export async function watched(command: Command, job: (watch: Watch) => Promise<v
     { ...WATCHING_OPTIONS, ...FEDLEARNER_LINK_OPTIONS },
     flags,
   );
-  const plainLogger = await openLogger(flags);
+  const plainLogger = await openLogger(command, flags);
   const interactive = flags.logFormat !== 'json' && ['debug', 'info', undefined].includes(flags.logLevel);
   const progress = await createProgress({ logger: plainLogger, stream: process.stderr, interactive });
   const stats = await openStats({

@@ -1,6 +1,7 @@
 // The one runner. Every job with a peer goes through `runJob`, from the command line and from the library alike. It checks
 // the options, locks the job's directory, answers `status` and `abort`, handles signals, and connects and reconnects.
 import { FedbridgeError, messageOf, toFedbridgeError } from '../../core/errors.js';
+import { isDiskFull } from '../../core/files.js';
 import { silentLogger } from '../../core/logger.js';
 import type { Logger } from '../../core/logger.js';
 import { otherRole } from '../../core/role.js';
@@ -19,6 +20,7 @@ import { lockDirectory } from '../../run/control/directory-lock.js';
 import type { Ending } from '../../run/control/job-status.js';
 import type { JobObserver } from '../../run/events.js';
 import { StopRequest, interruptOnSignals } from '../../run/stop-request.js';
+import { Diagnosis } from './diagnosis.js';
 
 /** The path by which `status` and `abort` find a job. One job may write to a directory, but many may read a path. */
 export type JobPlace = { writes: string } | { reads: string };
@@ -49,6 +51,7 @@ export async function runJob<Options extends JobOptions, Result>(
   job: Job<Options, Result>,
   given: NoInfer<Options & JobHooks<Result>>,
 ): Promise<Result> {
+  const diagnosis = new Diagnosis(given.role, linkSettings(given).heartbeatTimeoutsMs.fedbridge);
   const abort = new AbortController();
   const stop = new StopRequest(
     [given.signal, abort.signal],
@@ -57,11 +60,11 @@ export async function runJob<Options extends JobOptions, Result>(
   const onAbort = (): void => abort.abort(new FedbridgeError('ABORTED', 'Aborted by fedbridge abort.'));
   let control: JobControl | undefined;
   try {
-    linkSettings(given);
     checkOptions(job.options, given);
     const place = await job.check(given);
     // Rank 0 answers for all of a party's workers.
     if (place && !isLaterRank(given)) control = await takeControl(place, onAbort, given.logger);
+    if (control && place && 'writes' in place) diagnosis.lockedDirectory = place.writes;
 
     const logger = loggerFor(given, control);
     const options = { ...given, logger, signal: stop.signal };
@@ -73,18 +76,19 @@ export async function runJob<Options extends JobOptions, Result>(
       logger,
       observe,
       stop,
-      withPeer: (work, reconnect) => runWithReconnect(options, context, work, reconnect),
+      withPeer: (work, reconnect) => runWithReconnect(options, context, diagnosis, work, reconnect),
     };
     const result = await job.run(options, context);
     await given.onResult?.(result);
     await control?.close({ state: 'done' });
     return result;
   } catch (caught) {
-    const error = toFedbridgeError(caught);
+    const error = diagnosis.explain(caught);
     await control?.close({ state: ENDINGS[error.code] ?? 'failed', message: error.message }).catch(() => {});
     throw error;
   } finally {
     stop.dispose();
+    diagnosis.dispose();
   }
 }
 
@@ -119,13 +123,14 @@ function loggerFor(options: JobOptions, control: JobControl | undefined): Logger
 async function runWithReconnect<Result>(
   options: JobOptions,
   context: JobContext,
+  diagnosis: Diagnosis,
   work: (peer: Bridge) => Promise<Result>,
   reconnect: ReconnectOptions = {},
 ): Promise<Result> {
   for (let failures = 0; ;) {
     const link = { ...options, ...(await reconnect.link?.()) };
     try {
-      return await runOnOneLink(link, context, work);
+      return await runOnOneLink(link, context, diagnosis, work);
     } catch (caught) {
       const error = toFedbridgeError(caught);
       const isPlanned = error instanceof PlannedReconnect;
@@ -140,6 +145,7 @@ async function runWithReconnect<Result>(
 async function runOnOneLink<Result>(
   link: BridgeOptions,
   { observe, logger }: JobContext,
+  diagnosis: Diagnosis,
   work: (peer: Bridge) => Promise<Result>,
 ): Promise<Result> {
   observe({ kind: 'phase', phase: 'connecting' });
@@ -153,7 +159,11 @@ async function runOnOneLink<Result>(
     await bridge.close();
     return result;
   } catch (caught) {
-    await bridge.fail(toFedbridgeError(caught));
-    throw caught;
+    const error = diagnosis.explain(caught);
+    // A full disk loses nothing. The peer is told as of an interruption, so that it waits for this party to come back.
+    const pause =
+      isDiskFull(error.cause) && new FedbridgeError('INTERRUPTED', error.message, { publicReason: 'its disk is full' });
+    await bridge.fail(pause || error);
+    throw error;
   }
 }

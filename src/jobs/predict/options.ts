@@ -13,7 +13,7 @@ const fileOrStream: ValueType<string | Writable> = {
   ...path('file'),
   schema: z.union([z.string(), z.custom<Writable>((value) => typeof (value as Writable).write === 'function')]),
   needs: 'a path or a writable stream',
-} as ValueType<string | Writable>;
+};
 
 /** Those that the library's types show. */
 export const PUBLIC_PREDICT_OPTIONS = {

@@ -5,8 +5,8 @@ import { randomBytes } from 'node:crypto';
 import { chmod, mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
-import { writeFailure } from '../../core/files.js';
+import { FedbridgeError, messageOf } from '../../core/errors.js';
+import { isDiskFull, writeFailure } from '../../core/files.js';
 import { connectLocally, listenLocally, liveDirectoryOf } from '../../core/net/local-socket.js';
 import { flagOf } from '../../core/text.js';
 
@@ -49,7 +49,7 @@ async function createPrivately(dir: string): Promise<string> {
     await mkdir(liveDir, { recursive: true, mode: 0o700 });
     return liveDir;
   } catch (cause) {
-    if (['ENOSPC', 'EDQUOT'].includes(systemCodeOf(cause) ?? '')) throw writeFailure(dir, cause);
+    if (isDiskFull(cause)) throw writeFailure(dir, cause);
     const message = `Cannot use ${dir} as the run directory: ${messageOf(cause)}. Give another ${flagOf('out')}.`;
     throw new FedbridgeError('INVALID_ARGUMENT', message, { cause });
   }

@@ -113,7 +113,7 @@ export class CheckpointStore<Plan, State> {
     if (state) return state;
     throw new FedbridgeError(
       'STORAGE_FAILED',
-      `${this.pathOf(step)} is damaged. Run the command again to fall back on the one before.`,
+      `${this.pathOf(step)} is damaged or missing. Run the command again to fall back on the one before.`,
     );
   }
 

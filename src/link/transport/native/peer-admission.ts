@@ -46,6 +46,11 @@ export class PeerAdmission {
   }
 
   private reportRestart(): void {
-    this.driver.fail(publicError('PEER_LOST', `Lost the ${otherRole(this.hello.role)}: it has been restarted.`));
+    this.driver.fail(
+      publicError(
+        'PEER_LOST',
+        `Lost the ${otherRole(this.hello.role)}: it has been restarted, or had given this link up and is making a new one.`,
+      ),
+    );
   }
 }
