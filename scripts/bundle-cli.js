@@ -8,7 +8,7 @@ import { build } from 'rolldown';
 const ROOT = join(import.meta.dirname, '..');
 const SHARED_PARTS = join(ROOT, 'dist', 'bundle');
 /** The packages that most commands load. All others stay outside, since some look for files beside their own code. */
-const BUNDLED_PACKAGES = /^(@grpc\/grpc-js|commander|papaparse|pino|protobufjs|zod)(\/|$)/;
+const BUNDLED_PACKAGES = /^(@grpc\/(grpc-js|proto-loader)|commander|papaparse|pino|zod)(\/|$)/;
 
 const entries = Object.fromEntries(
   readdirSync(join(ROOT, 'src', 'cli'), { recursive: true })

@@ -1,42 +1,24 @@
 // The gRPC methods of both protocols, from `protos/`.
 import type { MethodDefinition } from '@grpc/grpc-js';
-import protobuf from 'protobufjs';
+import { loadSync } from '@grpc/proto-loader';
+import type { MessageTypeDefinition, ServiceDefinition } from '@grpc/proto-loader';
 import { packagePath } from '../../../core/package-path.js';
 import { asSerialized } from './grpc-internals.js';
 import type { Writer } from './protobuf.js';
 
-// @grpc/proto-loader would also build a descriptor of every message, which adds 60 ms to each start.
-const root = new protobuf.Root();
-root.resolvePath = (_importer, file) => packagePath(`protos/${file}`);
-root.loadSync(['fedlearner/channel.proto', 'fedlearner/worker.proto']).resolveAll();
+const definitions = loadSync(['fedlearner/channel.proto', 'fedlearner/worker.proto'], {
+  includeDirs: [packagePath('protos')],
+  longs: Number,
+  enums: String,
+  defaults: true,
+});
 
-export function messageType<Value extends object>(
-  name: string,
-): { serialize(this: void, value: Value): Buffer; deserialize(this: void, bytes: Buffer): Value } {
-  const type = root.lookupType(name);
-  return {
-    serialize: (value) => type.encode(type.fromObject(value)).finish() as Buffer,
-    deserialize: (bytes) =>
-      type.toObject(type.decode(bytes), { longs: Number, enums: String, defaults: true }) as Value,
-  };
+export function messageType<Value extends object>(name: string): MessageTypeDefinition<Value, Value> {
+  return definitions[name] as unknown as MessageTypeDefinition<Value, Value>;
 }
 
-function method<Request extends object, Response extends object>(
-  service: string,
-  name: string,
-): MethodDefinition<Request, Response> {
-  const declared = root.lookupService(service).methods[name];
-  const request = messageType<Request>(declared.resolvedRequestType!.fullName);
-  const response = messageType<Response>(declared.resolvedResponseType!.fullName);
-  return {
-    path: `/${service}/${name}`,
-    requestStream: declared.requestStream === true,
-    responseStream: declared.responseStream === true,
-    requestSerialize: request.serialize,
-    requestDeserialize: request.deserialize,
-    responseSerialize: response.serialize,
-    responseDeserialize: response.deserialize,
-  };
+function method<Request, Response>(service: string, name: string): MethodDefinition<Request, Response> {
+  return (definitions[service] as ServiceDefinition)[name] as unknown as MethodDefinition<Request, Response>;
 }
 
 export interface WireHello {
