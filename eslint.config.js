@@ -23,7 +23,7 @@ export default tseslint.config(
     },
   },
   {
-    files: ['src/{core,options,link,protocol,crypto,data,metrics,onnx,matching,cluster,run}/**'],
+    files: ['src/{core,link,protocol,crypto,data,metrics,onnx,matching,cluster,run}/**'],
     rules: {
       'no-restricted-syntax': [
         'error',

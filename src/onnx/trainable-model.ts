@@ -22,7 +22,7 @@ import { PassTable, type Pass, type PassState } from './training/passes.js';
 import type { CompiledStep } from './execution/compiled-step.js';
 import { loadRuntime, type RuntimeName } from './runtime/load-runtime.js';
 import { LruCache } from './runtime/lru-cache.js';
-import type { Values } from './runtime/sessions.js';
+import type { Value, Values } from './runtime/sessions.js';
 import { encodeWithWeights } from './training/saved-model.js';
 import { drawMask } from './analysis/training-mode.js';
 import { asTensors, WeightStore, type Gradients } from './training/weight-store.js';
@@ -106,22 +106,22 @@ export class TrainableModel {
     const given = { ...inputs };
     // A promise may reject while earlier work is still running. It is awaited below.
     for (const input of Object.values(given)) if (input instanceof Promise) void awaitedLater(input);
-    return this.enqueue(async () => {
+    return this.inTurn(async () => {
       checkNamesKnown(Object.keys(given), this.inputs, 'input');
       const weights = this.store.current.byName;
       const values: Values = new Map();
-      for (const spec of this.ownInputs) values.set(spec.name, this.executor.checkInput(spec, await given[spec.name]));
+      for (const spec of this.ownInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
       const key = shapesKey(this.ownInputs, values);
       const expected = this.expectedSteps.get(key);
-      if (expected) await this.runEarlyStage(expected, values);
-      for (const spec of this.peerInputs) values.set(spec.name, this.executor.checkInput(spec, await given[spec.name]));
+      if (expected) await this.begin(expected, values);
+      for (const spec of this.peerInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
       if (this.inputs.some(({ name }) => values.get(name)?.shape[0] === 0)) {
         throw invalidArgument('A batch needs at least one row.');
       }
       const compiled = await this.executor.compileFor(values, weights);
       if (compiled !== expected) {
         this.expectedSteps.set(key, compiled);
-        await this.runEarlyStage(compiled, values);
+        await this.begin(compiled, values);
       }
       await this.executor.runStage(compiled.forward, values, weights);
       this.forwardCount++;
@@ -131,10 +131,10 @@ export class TrainableModel {
 
   /** Returns the gradients of `peerInputs`. An output that is given no gradient counts as zero. */
   backward(pass: Pass, outputGrads: Tensors): Promise<Tensors> {
-    return this.enqueue(async () => {
+    return this.inTurn(async () => {
       const state = this.passes.get(pass);
       if (state.isBackwardDone) throw invalidArgument('backward was already called for this pass. Call step next.');
-      const compiled = await this.compiledStepOf(state);
+      const compiled = await this.planOf(state);
       feedOutputGradients(this.analyzed, compiled, state.values, outputGrads);
       await this.executor.runStage(compiled.backward, state.values, state.version.byName);
       state.isBackwardDone = true;
@@ -147,10 +147,10 @@ export class TrainableModel {
   /** @internal `reduce` runs before clipping. */
   step(pass: Pass, reduce: Reduce | undefined): Promise<void>;
   step(pass: Pass, reduce?: Reduce): Promise<void> {
-    return this.enqueue(async () => {
+    return this.inTurn(async () => {
       const state = this.passes.get(pass);
       if (!state.isBackwardDone) throw invalidArgument('This pass has no gradients yet. Call backward before step.');
-      const compiled = await this.compiledStepOf(state);
+      const compiled = await this.planOf(state);
       await this.executor.runStage(compiled.late, state.values, state.version.byName);
       this.passes.end(pass);
       const gradients = await this.store.collect({ compiled, values: state.values });
@@ -161,7 +161,7 @@ export class TrainableModel {
 
   /** @internal A step from zero gradients, for a worker whose share of a batch is empty. */
   stepWithoutRows(reduce: Reduce): Promise<void> {
-    return this.enqueue(async () => this.update(await this.store.collect(), reduce));
+    return this.inTurn(async () => this.update(await this.store.collect(), reduce));
   }
 
   /** Runs in inference mode, as the saved model would. */
@@ -227,15 +227,19 @@ export class TrainableModel {
     return this.passes.restore(tensors);
   }
 
-  private enqueue<Result>(call: () => Promise<Result>): Promise<Result> {
+  private inTurn<Result>(call: () => Promise<Result>): Promise<Result> {
     return this.executor.enqueue(() => {
       this.executor.runner.checkOpen();
       return call();
     });
   }
 
+  private checkedInput(spec: TensorSpec, tensor: Tensor | undefined): Value {
+    return this.executor.checkInput(spec, tensor);
+  }
+
   /** Adds to `values` the dropout masks and all else that needs none of the peer's inputs. */
-  private runEarlyStage(compiled: CompiledStep, values: Values): Promise<void> | undefined {
+  private begin(compiled: CompiledStep, values: Values): Promise<void> | undefined {
     compiled.masks.forEach((mask, at) =>
       values.set(mask.name, drawMask(mask, new Random(this.seed, this.forwardCount, at))),
     );
@@ -243,7 +247,7 @@ export class TrainableModel {
   }
 
   /** A restored pass has no compiled step yet. */
-  private async compiledStepOf(state: PassState): Promise<CompiledStep> {
+  private async planOf(state: PassState): Promise<CompiledStep> {
     return (state.compiled ??= await this.executor.compileFor(state.values, state.version.byName));
   }
 

@@ -1,5 +1,6 @@
 // Trains, resumes and predicts against a real build of each release, with the release in either role.
 import fs from 'node:fs';
+import path from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
 import { PROGRAM, ROLES, commandPair, endsOf, expectDone, metricsOf, readJson, until } from '../support/cli.js';
@@ -78,6 +79,18 @@ describe.each(RELEASES)('beside release %s', (commit) => {
     expect(rows.shared).toBe(540);
     expect(valid.auc).toBeGreaterThan(0.96);
     await expectSamePredictions(run, both('checkout'), await predictions(run, versions));
+  });
+
+  test('every export is kept, with all that its prototype had', async () => {
+    const [released, current] = await Promise.all(
+      [programs.release, PROGRAM].map((program) => import(path.join(program, '..', '..', 'index.js'))),
+    );
+    const names = (module) =>
+      Object.entries(module).flatMap(([name, { prototype = {} }]) => [
+        name,
+        ...Object.getOwnPropertyNames(prototype).map((member) => `${name}.${member}`),
+      ]);
+    expect(names(current)).toEqual(expect.arrayContaining(names(released)));
   });
 
   test('a run that the release finished gives the same predictions, whichever party upgrades', async () => {
