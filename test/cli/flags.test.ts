@@ -4,7 +4,9 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import * as values from '../../src/options/values.js';
 import { jobOptionsOf } from '../../src/cli/flags/job-options.js';
 import { repeatedFlagWarnings } from '../../src/cli/flags/flag.js';
-import { parseCommand } from '../../src/cli/flags/program.js';
+import { buildProgram, parseCommand } from '../../src/cli/flags/program.js';
+import { packagePath } from '../../src/core/package-path.js';
+import { flagOf } from '../../src/core/text.js';
 import { scratch, scratchFile } from '../support/scratch.js';
 
 function optionsFrom(config, args = [], env = {}) {
@@ -114,4 +116,16 @@ it.each([
   const { fromText } = typeof values[name] === 'function' ? values[name]('n') : values[name];
   for (const [text, value] of Object.entries(good)) expect(fromText(text)).toEqual(value);
   for (const text of bad) expect(() => fromText(text), text).toThrow(/It must be/);
+});
+
+it('has a flag for every option that a message names by its key', () => {
+  const flags = buildProgram().commands.flatMap(({ options }) => options.map(({ long }) => long));
+  const sources = fs.readdirSync(packagePath('src'), { recursive: true }).filter((file) => file.endsWith('.ts'));
+  const named = sources.flatMap((file) =>
+    [...fs.readFileSync(packagePath(`src/${file}`), 'utf8').matchAll(/flagOf\('(\w+)'\)/g)].map(([, key]) =>
+      flagOf(key),
+    ),
+  );
+  expect(named.length).toBeGreaterThan(50);
+  expect(named.filter((flag) => !flags.includes(flag))).toEqual([]);
 });
