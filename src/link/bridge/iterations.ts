@@ -1,10 +1,10 @@
 // What `Bridge` does, over any `Link`. Outgoing messages wait in the `SendGate` while the link is full, incoming
 // tensors meet their receivers in the `Mailbox`, and the `Watchdog` puts a deadline on every wait.
-import type { Link, CommonSettings, LinkListener } from '../channel/link.js';
+import type { Link, LinkListener } from '../channel/link.js';
 import type { DataMessage, Message } from '../channel/message.js';
 import type { Clock } from '../../core/clock.js';
 import { awaitedLater, deferred } from '../../core/deferred.js';
-import { FedbridgeError, invalidArgument, publicError, toFedbridgeError } from '../../core/errors.js';
+import { type FedbridgeError, invalidArgument, publicError, toFedbridgeError } from '../../core/errors.js';
 import { otherRole } from '../../core/role.js';
 import type { Tensor } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
@@ -12,12 +12,12 @@ import { Blocks } from './blocks.js';
 import type { AcceptBlock } from './blocks.js';
 import { checkName, checkOutgoing } from './checks.js';
 import { Mailbox } from './mailbox.js';
-import { SendGate } from './send-gate.js';
+import { LinkClient } from './link-client.js';
+import type { ClientSettings } from './link-client.js';
 import { Watchdog, describeAwaited } from './watchdog.js';
 import type { Wait, AwaitedTensor } from './watchdog.js';
 
-export interface IterationSettings extends CommonSettings {
-  receiveTimeoutMs: number;
+export interface IterationSettings extends ClientSettings {
   acceptBlock?: AcceptBlock;
 }
 
@@ -29,24 +29,21 @@ interface OpenIteration {
 }
 
 /** Iterations of start, data and commit over a link. The link is made with this as its listener. */
-export class Iterations<OwnLink extends Link = Link> implements LinkListener {
-  readonly link: OwnLink;
-  failure?: FedbridgeError;
-  private readonly gate: SendGate;
+export class Iterations<OwnLink extends Link = Link> extends LinkClient<OwnLink> {
   private readonly mailbox: Mailbox;
   private readonly blocks: Blocks;
-  private readonly watchdog: Watchdog;
+  protected readonly watchdog: Watchdog;
   private open?: OpenIteration;
   private nextNumber = 0;
   private peerWants?: AwaitedTensor;
   private hasPeerClosed = false;
-  private closing?: { sinceMs: number; done: Promise<void> };
 
   constructor(
     private readonly settings: IterationSettings,
-    private readonly clock: Clock,
+    clock: Clock,
     makeLink: (listener: LinkListener) => OwnLink,
   ) {
+    super('bridge', clock, makeLink);
     this.mailbox = new Mailbox(otherRole(settings.role), (cost) => this.link.release(cost));
     this.blocks = new Blocks(settings.acceptBlock);
     this.watchdog = new Watchdog(settings, clock, {
@@ -56,8 +53,6 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
       tellPeer: (wanted) => this.link.hasRoom && this.link.send({ kind: 'waiting', ...wanted }),
       fail: (error) => this.link.fail(error),
     });
-    this.link = makeLink(this);
-    this.gate = new SendGate(this.link);
   }
 
   async start(): Promise<void> {
@@ -120,11 +115,6 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
     return next;
   }
 
-  close(): Promise<void> {
-    this.closing ??= { sinceMs: this.clock.nowMs(), done: this.finish() };
-    return this.closing.done;
-  }
-
   onMessage(message: Message): void {
     switch (message.kind) {
       case 'start':
@@ -146,50 +136,20 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
     }
   }
 
-  onRoom(): void {
-    this.gate.handleRoom(this.clock.nowMs());
-  }
-
   onPeerClosed(): void {
     this.hasPeerClosed = true;
     this.mailbox.handlePeerClosed();
     this.watchBlocks();
   }
 
-  onFailure(error: FedbridgeError): void {
-    this.failure ??= error;
-    this.watchdog.stop();
-    this.gate.rejectWaits(error);
-    this.stopReceiving(error);
+  protected override beforeClose(): Promise<void> | undefined {
+    return this.open && this.commit();
   }
 
-  private async finish(): Promise<void> {
-    if (!this.failure) {
-      const committed = this.open ? this.commit() : undefined;
-      // Nothing will be read from here on, so the peer must not be kept waiting for room.
-      this.stopReceiving(new FedbridgeError('CLOSED', 'The bridge was closed while this call was waiting.'));
-      this.watchdog.arm(this.clock.nowMs());
-      await Promise.allSettled([committed, this.gate.drained]);
-      this.link.close();
-    }
-    await this.link.ended;
-    this.watchdog.stop();
-    if (this.failure) throw this.failure;
-  }
-
-  private stopReceiving(error: FedbridgeError): void {
+  protected stopReceiving(error: FedbridgeError): void {
     this.mailbox.rejectThrough(Infinity, () => error);
     this.mailbox.discardThrough(Infinity);
     this.blocks.rejectWaits(error);
-  }
-
-  private async post(message: Message): Promise<void> {
-    const nowMs = this.clock.nowMs();
-    const turn = this.gate.pass(message, nowMs);
-    if (turn) {
-      this.watchdog.arm(nowMs);
-      await turn;
-    } else if (this.failure) throw this.failure;
   }
 
   /** No message may be sent after a close, so a late offer goes unanswered. */
@@ -202,11 +162,6 @@ export class Iterations<OwnLink extends Link = Link> implements LinkListener {
     if (this.hasPeerClosed)
       this.blocks.rejectWaits(publicError('NOT_SENT', `The ${peer} closed before the data ended.`));
     else this.watchdog.arm(this.clock.nowMs());
-  }
-
-  private checkUsable(): void {
-    if (this.failure) throw this.failure;
-    if (this.closing) throw new FedbridgeError('CLOSED', 'The bridge has been closed.');
   }
 
   private current(action: string): OpenIteration {

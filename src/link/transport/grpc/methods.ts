@@ -3,6 +3,7 @@ import type { MethodDefinition } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import type { MessageTypeDefinition, ServiceDefinition } from '@grpc/proto-loader';
 import { packagePath } from '../../../core/package-path.js';
+import type { Hello } from '../../channel/identity.js';
 import { asSerialized } from './grpc-internals.js';
 import type { Writer } from './protobuf.js';
 
@@ -21,16 +22,8 @@ function method<Request, Response>(service: string, name: string): MethodDefinit
   return (definitions[service] as ServiceDefinition)[name] as unknown as MethodDefinition<Request, Response>;
 }
 
-export interface WireHello {
-  versions: readonly number[];
-  role: string;
-  identifier: string;
-  runKey: string;
-  expectedRunKey: string;
-  heartbeatTimeoutMs: number;
-  maxBufferedBytes: number;
-  maxTensorBytes: number;
-}
+/** A hello as it arrives, with its role not yet checked. */
+export type WireHello = Omit<Hello, 'role'> & { role: string };
 
 export interface CallRequest {
   /** A number, if it is not one that we know. */
