@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { invalidArgument, messageOf, systemCodeOf } from '../core/errors.js';
-import { privateTemporaryDirectory } from '../core/private-directory.js';
+import { privateTemporaryDirectory } from '../core/files.js';
 import { flagOf } from '../core/text.js';
 
 /** A secret that all of this user's processes on this machine share, for workers that were given no cluster token. */

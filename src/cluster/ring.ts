@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { Bridge } from '../link/connect.js';
 import { isLoopback, parseAddress } from '../core/net/address.js';
-import { concatenated } from '../core/arrays.js';
+import { concatenated } from '../core/tensor.js';
 import { FedbridgeError, toFedbridgeError } from '../core/errors.js';
 import type { NumericArray, NumericDType } from '../core/tensor.js';
 import { flagOf } from '../core/text.js';

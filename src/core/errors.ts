@@ -1,3 +1,6 @@
+// core/ holds the small things that every layer may use. This file is its one error class: each failure has a stable
+// code, a message for this party, and a separate reason that is safe to tell the peer.
+
 /** Every failure's stable code, with the sentence that a peer is told when no safer detail is given. */
 const PUBLIC_REASONS = {
   INVALID_ARGUMENT: 'one of its flags or calls was wrong',

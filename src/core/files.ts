@@ -1,5 +1,7 @@
+import { lstatSync, mkdirSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
 import { FedbridgeError, messageOf, systemCodeOf } from './errors.js';
 
 /** The version of a stored file's first layout. A file says a later one only if it needs a newer reader. */
@@ -54,4 +56,14 @@ async function syncDirectory(path: string): Promise<void> {
   if (process.platform === 'win32') return; // Windows cannot open a directory.
   const directory = await open(path, 'r');
   await directory.sync().finally(() => directory.close());
+}
+
+/** A temporary directory that all of this user's processes share. Throws if anyone else could enter it. */
+export function privateTemporaryDirectory(purpose: string): string {
+  const uid = process.getuid?.();
+  const dir = join(tmpdir(), `fedbridge-${purpose}-${uid}`);
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  const stats = lstatSync(dir);
+  if (!stats.isDirectory() || stats.uid !== uid || stats.mode & 0o077) throw new Error(`${dir} is not private`);
+  return dir;
 }

@@ -1,3 +1,6 @@
+// Tensors, which the link carries and the models compute with, and helpers for the typed arrays inside them.
+import { MessageChannel } from 'node:worker_threads';
+import type { MessagePort } from 'node:worker_threads';
 import { FedbridgeError } from './errors.js';
 
 /** Each numeric dtype's array, how many entries make one element, and its number on the wire (TensorFlow's). */
@@ -132,4 +135,54 @@ function faultOf(tensor: Partial<Tensor> | undefined): string | undefined {
 export function checkTensor(name: string, tensor: Tensor): void {
   const fault = faultOf(tensor);
   if (fault) throw new FedbridgeError('INVALID_ARGUMENT', `The tensor "${name}" ${fault}.`);
+}
+
+/** A smaller array costs less to leave to the collector. */
+const SMALLEST_FREED_BYTES = 2 ** 13;
+
+let nowhere: MessagePort | undefined;
+
+function closedPort(): MessagePort {
+  const { port1 } = new MessageChannel();
+  port1.close();
+  return port1;
+}
+
+/**
+ * Frees tensors that nothing will read again, which leaves their arrays empty. The next step then reuses the same
+ * memory while it is still in the CPU's cache. Memory left to the garbage collector costs ten times as much to fill.
+ */
+export function freeTensors(tensors: Iterable<Tensor | undefined>): void {
+  const arrays: ArrayBufferView[] = [];
+  for (const tensor of tensors) if (tensor && !Array.isArray(tensor.data)) arrays.push(tensor.data);
+  freeArrays(arrays);
+}
+
+/** The same for plain arrays. One that is only a part of its buffer is left alone. */
+export function freeArrays(arrays: readonly ArrayBufferView[]): void {
+  const buffers: ArrayBuffer[] = [];
+  for (const { buffer, byteLength } of arrays) {
+    const ownsBuffer = byteLength >= SMALLEST_FREED_BYTES && byteLength === buffer.byteLength;
+    if (ownsBuffer && buffer instanceof ArrayBuffer && !buffers.includes(buffer)) buffers.push(buffer);
+  }
+  // Node 20 has no ArrayBuffer.transfer. A closed port takes what is transferred to it, and drops it at once.
+  if (buffers.length > 0) (nowhere ??= closedPort()).postMessage(undefined, buffers);
+}
+
+/** The pieces end to end, in a new array. */
+export function concatenated<Values extends Int32Array | Float32Array>(
+  Type: new (length: number) => Values,
+  pieces: readonly ArrayLike<number>[],
+): Values {
+  const whole = new Type(pieces.reduce((sum, { length }) => sum + length, 0));
+  let at = 0;
+  for (const piece of pieces) {
+    whole.set(piece, at);
+    at += piece.length;
+  }
+  return whole;
+}
+
+export function joined(pieces: readonly Float32Array[]): Float32Array {
+  return concatenated(Float32Array, pieces);
 }

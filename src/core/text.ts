@@ -1,3 +1,5 @@
+// Small helpers for text: making it safe to show, formatting numbers, and reading JSON and wildcards.
+
 /** Text from the peer or from a file, made safe for a terminal: no control characters, and bounded. */
 export function printable(text: string, maxLength = 500): string {
   const shown = text.slice(0, maxLength).replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, '?');
@@ -8,6 +10,7 @@ export function quoted(text: string): string {
   return `"${printable(text, 80)}"`;
 }
 
+/** Not `Intl`, whose first use costs about 20 ms, since nearly every command logs a count. */
 export function formatCount(count: number): string {
   return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
 }
@@ -28,4 +31,27 @@ export function formatBytes(bytes: number): string {
  */
 export function flagOf(option: string): string {
   return `--${option.replace(/Ms$/, '').replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+/** Undefined if it is not JSON. */
+export function parseJson(bytes: Buffer | string): unknown {
+  try {
+    return JSON.parse(bytes.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * A shell-style wildcard as a pattern for a whole name: `*` matches any text and `?` one character. With `hasSets`,
+ * `[a-z]` and `[!a-z]` match one character too, and a range that runs backwards throws. Otherwise brackets are text.
+ */
+export function wildcardPattern(wildcard: string, { hasSets = false } = {}): RegExp {
+  const pieces = hasSets ? /\[(!?)([^\]\\]+)\]|\*+|\W/g : /\*+|\W/g;
+  const source = wildcard.replace(pieces, (piece, not: string, set: string) => {
+    if (piece.startsWith('*')) return '.*';
+    if (piece.length > 1) return `[${not ? '^' : ''}${set}]`;
+    return piece === '?' ? '.' : `\\${piece}`;
+  });
+  return new RegExp(`^${source}$`, 's');
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { SOLO } from '../cluster/team.js';
-import { joined } from '../core/arrays.js';
+import { joined } from '../core/tensor.js';
 import { FedbridgeError } from '../core/errors.js';
 import type { TensorSpec } from '../core/tensor.js';
 import type { Bridge } from '../link/connect.js';

@@ -1,9 +1,8 @@
 // Fedlearner's batches: the records of successive blocks end to end, with only the final short batch dropped.
 import type { Bridge } from '../link/connect.js';
-import { joined } from '../core/arrays.js';
 import { awaitedLater } from '../core/deferred.js';
 import { FedbridgeError } from '../core/errors.js';
-import { arrayOf, bytesOf } from '../core/tensor.js';
+import { arrayOf, bytesOf, joined } from '../core/tensor.js';
 import type { NumericArray, NumericDType, Tensors } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { encodeRows } from '../data/features/preprocess.js';

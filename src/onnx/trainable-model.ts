@@ -7,7 +7,7 @@
 import { awaitedLater } from '../core/deferred.js';
 import { invalidArgument } from '../core/errors.js';
 import { writeAtomically } from '../core/files.js';
-import { freeTensors } from '../core/free.js';
+import { freeTensors } from '../core/tensor.js';
 import { type Logger } from '../core/logger.js';
 import { deriveSeed, Random } from '../core/random.js';
 import type { Tensor, Tensors, TensorSpec } from '../core/tensor.js';

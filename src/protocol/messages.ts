@@ -4,7 +4,7 @@
 import * as z from 'zod';
 import { publicError } from '../core/errors.js';
 import type { FedbridgeError } from '../core/errors.js';
-import { parseJson } from '../core/json.js';
+import { parseJson } from '../core/text.js';
 import type { Exchange } from '../link/bridge/exchange.js';
 import { sendBytes } from './bytes.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { freeTensors } from '../../src/core/free.js';
+import { freeTensors } from '../../src/core/tensor.js';
 
 const tensorOf = (data) => ({ dtype: 'float32', shape: [data.length], data });
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { wildcardPattern } from '../../src/core/wildcard.js';
+import { wildcardPattern } from '../../src/core/text.js';
 
 test.each([
   ['fc?.*', false, 'fc1.weight', true],

@@ -1,4 +1,4 @@
-import { freeArrays } from '../../core/free.js';
+import { freeArrays } from '../../core/tensor.js';
 import { hashText } from '../read/cells.js';
 import type { PackedIds } from './packed-ids.js';
 

@@ -1,7 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { flagOf, formatCount, quoted } from '../../core/text.js';
-import { wildcardPattern } from '../../core/wildcard.js';
+import { flagOf, formatCount, quoted, wildcardPattern } from '../../core/text.js';
 import { compareText } from './cells.js';
 import { dataError, readFailure } from './faults.js';
 import { MAX_BLOCKS } from './limits.js';

@@ -1,7 +1,7 @@
 import { access, constants, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import type { Writable } from 'node:stream';
-import { joined } from '../../core/arrays.js';
+import { joined } from '../../core/tensor.js';
 import { deferred } from '../../core/deferred.js';
 import { invalidArgument, messageOf, toFedbridgeError } from '../../core/errors.js';
 import { writeAtomically, writeFailure } from '../../core/files.js';

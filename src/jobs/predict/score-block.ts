@@ -1,6 +1,6 @@
 // Scoring a file, or one block of a directory, with the peer.
 import type { Exchange } from '../../link/bridge/exchange.js';
-import { joined } from '../../core/arrays.js';
+import { joined } from '../../core/tensor.js';
 import type { Prediction } from '../scoring/predictions.js';
 import { encodeRows } from '../../data/features/preprocess.js';
 import type { Table } from '../../data/table/table.js';

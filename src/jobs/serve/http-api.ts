@@ -6,7 +6,7 @@ import { tokensMatch } from '../../core/net/token.js';
 import { isLoopback, parseAddress } from '../../core/net/address.js';
 import type { Address } from '../../core/net/address.js';
 import { bearerOf, readBody } from '../../core/net/http.js';
-import { parseJson } from '../../core/json.js';
+import { parseJson } from '../../core/text.js';
 import { listenOn } from '../../core/net/listen.js';
 import type { Stats } from '../../core/stats.js';
 import type { RequestQueue } from './request-queue.js';

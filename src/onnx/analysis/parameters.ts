@@ -1,8 +1,7 @@
 // An ONNX file does not say which initializers are parameters, so this judges by marks, names and uses.
 import { invalidArgument } from '../../core/errors.js';
 import { elementCount } from '../../core/tensor.js';
-import { flagOf, quoted } from '../../core/text.js';
-import { wildcardPattern } from '../../core/wildcard.js';
+import { flagOf, quoted, wildcardPattern } from '../../core/text.js';
 import type { Entry, Model, Node, OnnxTensor } from '../format/messages.js';
 import { operatorOf, type Use } from '../format/nodes.js';
 import { floatsOf } from '../format/tensors.js';

@@ -2,9 +2,8 @@
 import { readlink } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { FedbridgeError } from '../../core/errors.js';
-import { checkFormatVersion, writeAtomically } from '../../core/files.js';
+import { checkFormatVersion, privateTemporaryDirectory, writeAtomically } from '../../core/files.js';
 import { liveDirectoryOf } from '../../core/net/local-socket.js';
-import { privateTemporaryDirectory } from '../../core/private-directory.js';
 import { deriveSeed } from '../../core/random.js';
 import { readIfPresent } from '../store/files.js';
 import { STORED_STATUS } from './job-status.js';

@@ -1,7 +1,7 @@
 // One training step, on each side. The caller starts the step's iteration, and the step commits it.
 import type { Exchange } from '../../../link/bridge/exchange.js';
 import type { Team } from '../../../cluster/team.js';
-import { freeTensors } from '../../../core/free.js';
+import { freeTensors } from '../../../core/tensor.js';
 import type { FloatTensor, Tensors } from '../../../core/tensor.js';
 import type { Pass, TrainableModel } from '../../../onnx/trainable-model.js';
 import { allOf } from '../../../protocol/cut.js';

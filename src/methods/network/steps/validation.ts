@@ -1,5 +1,5 @@
 // Validation has no staleness, so the follower sends all its batches without waiting for the leader.
-import { joined } from '../../../core/arrays.js';
+import { joined } from '../../../core/tensor.js';
 import { VERDICT, hear, tell } from '../../../protocol/messages.js';
 import { asLogits, chartOf, scoresOf } from '../../../metrics/scores.js';
 import { sendActivations, receiveLogits } from '../../../protocol/joint-inference.js';
