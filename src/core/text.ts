@@ -55,3 +55,11 @@ export function wildcardPattern(wildcard: string, { hasSets = false } = {}): Reg
   });
   return new RegExp(`^${source}$`, 's');
 }
+
+/** Writes each character that could steer a terminal as JSON would escape it. Tabs and line feeds stay. */
+export function escapeControls(text: string): string {
+  return text.replace(
+    /[^\P{Cc}\t\n]|\p{Bidi_Control}/gu,
+    (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

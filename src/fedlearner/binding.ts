@@ -6,7 +6,7 @@ import type { ModelFile } from '../onnx/analysis/model-file.js';
 import { checkOwnCut } from '../protocol/cut.js';
 import { allRows } from '../data/table/source.js';
 import type { InputBinding } from '../run/store/trained-half.js';
-import { fitLabels } from '../methods/labels.js';
+import { RowInspector, fitLabels } from '../methods/labels.js';
 import { checkTarget, preprocessFitter } from '../methods/network/inputs.js';
 import type { NetworkInputs } from '../methods/network/inputs.js';
 
@@ -41,18 +41,27 @@ export async function fitBinding(inputs: NetworkInputs): Promise<InputBinding> {
   const blockIds = isFirstEnough ? [source.firstId] : source.blockIds;
   const cut = inputs.cut ?? receivedInputs(inputs, model);
   const fitter = preprocessFitter(inputs, isLeader ? cut : []);
-  const labels = isLeader ? await fitLabels(inputs, options.preprocess !== 'none', blockIds) : undefined;
-  for (const id of options.preprocess === 'none' ? [source.firstId] : blockIds) {
+  const handling = { scalesLabels: options.preprocess !== 'none', flipsLabels: options.labelEpsilon !== undefined };
+  const labels = isLeader ? await fitLabels(inputs, handling, blockIds) : undefined;
+  const fittedIds = options.preprocess === 'none' ? [source.firstId] : blockIds;
+  // One block among many need not be like the rest.
+  const inspector =
+    fittedIds.length === source.blockIds.length ? new RowInspector(inputs, labels?.finish()) : undefined;
+  for (const id of fittedIds) {
     const table = await source.read(id);
-    fitter.add(table, allRows(table));
-    labels?.fitScale(table, allRows(table));
+    const rows = allRows(table);
+    fitter.add(table, rows);
+    labels?.fitScale(table, rows);
+    inspector?.add(table, rows);
   }
   const target = labels?.finish();
-  if (target) await checkTarget(inputs, target);
+  if (target) checkTarget(inputs, target);
+  labels?.warnOfStrayLabels(inputs.logger);
   return {
     preprocess: fitter.finish(),
     cut,
     target,
+    profile: inspector?.finish(),
     idColumn: source.first.idColumn,
     labelColumn: source.first.labels?.column,
   };

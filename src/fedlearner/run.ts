@@ -5,12 +5,13 @@ import { quoted } from '../core/text.js';
 import { idsOf } from '../data/table/source.js';
 import { digestRows } from '../data/table/digest-rows.js';
 import type { Bridge } from '../link/connect.js';
-import { announceTask } from '../methods/labels.js';
+import { announceTask, warnOfPerfectScore } from '../methods/labels.js';
 import type { Party } from '../methods/method.js';
 import { checkTarget, readNetworkInputs } from '../methods/network/inputs.js';
 import type { NetworkInputs } from '../methods/network/inputs.js';
 import { completeSchedule, loadModel } from '../methods/network/learner.js';
 import { NETWORK_OPTIONS } from '../methods/network/options.js';
+import { digestLabels } from '../methods/network/privacy/labels-digest.js';
 import { Objective, needsSecret } from '../methods/network/steps/objective.js';
 import type { TrainableModel } from '../onnx/trainable-model.js';
 import { TRAINING_OPTIONS, runDirectoryOf } from '../options/training.js';
@@ -40,6 +41,7 @@ export class FedlearnerRun {
     private readonly inputs: NetworkInputs,
     private readonly checkpoints: FedlearnerCheckpoints,
     private readonly binding: InputBinding,
+    private readonly labelsDigest: string | undefined,
     private readonly observe: JobObserver,
   ) {
     const blocksDigest = deriveSeed(JSON.stringify(inputs.source.blockIds)).toString('hex');
@@ -60,18 +62,19 @@ export class FedlearnerRun {
       );
     }
     // Data that cannot be used must be refused before --fresh deletes anything.
+    const labelsDigest = options.labelEpsilon === undefined ? undefined : await digestLabels(source);
     const fitted = options.fresh ? await fitBinding(inputs) : undefined;
     const checkpoints = new FedlearnerCheckpoints(dir, given);
     await checkpoints.open();
     const saved = checkpoints.latest?.value;
     if (saved) options.preprocess = saved.settled.preprocess;
-    if (saved?.wiring.target) await checkTarget(inputs, saved.wiring.target);
+    if (saved?.wiring.target) checkTarget(inputs, saved.wiring.target);
     const binding = saved?.wiring ?? fitted ?? (await fitBinding(inputs));
     if (binding.target) {
       announceTask(inputs, binding.target);
       logger.info(`The follower is to send ${binding.cut.map(({ name }) => quoted(name)).join(', ')}.`);
     }
-    return new FedlearnerRun(dir, inputs, checkpoints, binding, observe);
+    return new FedlearnerRun(dir, inputs, checkpoints, binding, labelsDigest, observe);
   }
 
   async runOn(bridge: Bridge): Promise<Summary> {
@@ -81,7 +84,7 @@ export class FedlearnerRun {
     const { preprocess, cut, target } = binding;
     const schedule = completeSchedule(scheduleFrom(OPTIONS, { ...options, loss: target?.loss }));
     const secret = needsSecret(options) ? await loadSecret(options.secretFile, dir) : undefined;
-    const objective = target && new Objective(target, options, secret);
+    const objective = target && new Objective(target, options, secret, this.labelsDigest);
     const privateSeed = deriveSeed(schedule.seed, digestRows(inputs.source.first)).toString('hex');
     const model = await loadModel(inputs, { ...binding, privateSeed }, schedule);
     try {
@@ -103,7 +106,7 @@ export class FedlearnerRun {
       const rowCount = Math.round(position.rowCount / epochsDone);
       const isEval = options.mode === 'eval';
       const rows = { own: rowCount, shared: rowCount, train: isEval ? 0 : rowCount, valid: isEval ? rowCount : 0 };
-      return await writeFinishedRun(dir, {
+      const summary = await writeFinishedRun(dir, {
         table: OPTIONS,
         options,
         protocol: 'fedlearner',
@@ -111,6 +114,8 @@ export class FedlearnerRun {
         progress,
         model: { onnx: model.toBytes(), preprocess, cut },
       });
+      warnOfPerfectScore(inputs.logger, summary, target);
+      return summary;
     } finally {
       await model.close();
     }
@@ -144,7 +149,8 @@ export class FedlearnerRun {
 
   private async save(model: TrainableModel, metrics: MetricsLog | undefined, position?: Position): Promise<void> {
     const metricsBytes = (await metrics?.sync()) ?? 0;
-    const state = { step: this.progress.step, metricsBytes, wiring: this.binding, position };
+    const { formatVersion } = this.binding.preprocess;
+    const state = { formatVersion, step: this.progress.step, metricsBytes, wiring: this.binding, position };
     await this.checkpoints.save(state, model.state());
     this.observe({ kind: 'checkpoint', step: state.step });
   }

@@ -47,6 +47,8 @@ export interface Trainer<Fitted = object, State = object> {
   initialState: State;
   /** Whether a regression's labels are standardised. */
   scalesLabels: boolean;
+  /** Whether it trains on labels that are flipped at random. */
+  flipsLabels?: boolean;
   /** Whether the Learner needs this party's secret, which a resumed run has again. */
   needsSecret: boolean;
   /** Whether this party's timings are kept from the peer. */

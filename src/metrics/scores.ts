@@ -2,6 +2,7 @@ import { areaUnderRoc } from './auc.js';
 import { floatTensor } from '../core/tensor.js';
 import type { FloatTensor } from '../core/tensor.js';
 import type { Target } from '../data/features/target.js';
+import { countBelow } from '../data/features/value-sample.js';
 import { computeLoss, probabilities } from './loss.js';
 
 const ROC_POINTS = 100;
@@ -34,32 +35,52 @@ export function asLogits(target: Target, values: Float32Array): FloatTensor {
 export interface Predictions {
   /** A class index, or for regression the value in the label's own units. */
   predicted: Float64Array;
-  /** The probability of the positive class, or of the predicted one. */
+  /** The probability of the positive class, or with more than two classes of the predicted one. */
   scores: Float32Array;
 }
 
+/** A model that weighted its positive rows overstates their odds by that weight. These logits do not. */
+function unweighted({ positiveWeight }: Target, logits: Float32Array): Float32Array {
+  return positiveWeight === undefined ? logits : logits.map((logit) => logit - Math.log(positiveWeight));
+}
+
+/** With two classes, each row's log odds of the positive one. They keep their order where probabilities round to 1. */
+function logOddsOf({ loss }: Target, logits: Float32Array): Float32Array {
+  return loss === 'bce'
+    ? logits
+    : new Float32Array(logits.length / 2).map((_, row) => logits[2 * row + 1] - logits[2 * row]);
+}
+
 export function interpret(target: Target, logits: Float32Array): Predictions {
-  const { loss, mean = 0, scale = 1 } = target;
-  const values = probabilities(loss, asLogits(target, logits));
+  const { loss, mean = 0, scale = 1, positiveWeight = 1 } = target;
+  const values = probabilities(loss, asLogits(target, unweighted(target, logits)));
   if (loss === 'mse') return { predicted: Float64Array.from(values, (value) => mean + scale * value), scores: values };
-  if (loss === 'bce') return { predicted: Float64Array.from(values, (value) => Number(value >= 0.5)), scores: values };
+  if (loss === 'bce') {
+    // The weight says how much worse it is to miss a positive row, so it still moves the threshold.
+    return {
+      predicted: Float64Array.from(values, (value) => Number(value >= 1 / (1 + positiveWeight))),
+      scores: values,
+    };
+  }
   const width = outputWidth(target);
   const predicted = new Float64Array(values.length / width).map((_, row) => {
     let best = 0;
     for (let k = 1; k < width; k++) if (values[row * width + k] > values[row * width + best]) best = k;
     return best;
   });
-  return { predicted, scores: Float32Array.from(predicted, (best, row) => values[row * width + best]) };
+  return {
+    predicted,
+    scores: Float32Array.from(predicted, (best, row) => values[row * width + (width === 2 ? 1 : best)]),
+  };
 }
 
 export function scoresOf(target: Target, logits: Float32Array, labels: Float32Array): Scores {
-  const { loss } = computeLoss(target.loss, asLogits(target, logits), labels);
+  const { loss } = computeLoss(target.loss, asLogits(target, unweighted(target, logits)), labels);
   if (target.loss === 'mse') return { loss, rmse: Math.sqrt(loss) * (target.scale ?? 1) };
-  const { predicted, scores } = interpret(target, logits);
+  const { predicted } = interpret(target, logits);
   const accuracy = predicted.reduce((hits, value, row) => hits + Number(value === labels[row]), 0) / labels.length;
   if (target.classes?.length !== 2) return { loss, accuracy };
-  const ranks = target.loss === 'bce' ? logits : scores.map((score, row) => (predicted[row] ? score : 1 - score));
-  return { loss, auc: areaUnderRoc(ranks, labels), accuracy };
+  return { loss, auc: areaUnderRoc(logOddsOf(target, logits), labels), accuracy };
 }
 
 export function chartOf(target: Target, logits: Float32Array, labels: Float32Array): ValidationChart | undefined {
@@ -82,15 +103,8 @@ function rocOf(logits: Float32Array, labels: Float32Array): ValidationChart | un
   const negatives = logits.filter((_, row) => labels[row] !== 1).sort();
   if (positives.length === 0 || negatives.length === 0) return undefined;
   const all = logits.toSorted();
-  const shareAtLeast = (sorted: Float32Array, threshold: number): number => {
-    let [low, high] = [0, sorted.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (sorted[middle] < threshold) low = middle + 1;
-      else high = middle;
-    }
-    return Number((1 - low / sorted.length).toFixed(4));
-  };
+  const shareAtLeast = (sorted: Float32Array, threshold: number): number =>
+    Number((1 - countBelow(sorted, threshold) / sorted.length).toFixed(4));
   const points = Array.from({ length: ROC_POINTS }, (_, at): [number, number] => {
     const threshold = all[Math.floor(((ROC_POINTS - 1 - at) * all.length) / ROC_POINTS)];
     return [shareAtLeast(negatives, threshold), shareAtLeast(positives, threshold)];

@@ -5,7 +5,7 @@ import {
   formatScore,
   formatSeconds,
   formatShare,
-  leakWarning,
+  privacyFinding,
   SCORE_LABELS,
   scoreNames,
   speedAdvice,
@@ -22,7 +22,7 @@ export function closingSummary(summary: Summary, runDir: string): string[] {
     Time: timeLine(summary),
     Speed: speedAdvice(summary),
     Link: linkLine(summary),
-    Privacy: leakWarning(summary.leak),
+    Privacy: privacyFinding(summary),
     Files: `${printable(runDir, Infinity)} holds model.onnx and report.html`,
   });
   return [

@@ -1,4 +1,5 @@
 import { expect } from 'vitest';
+import { Random } from '../../src/core/random.js';
 import { keyAt } from '../../src/data/table/columns.js';
 import { encodeRows, PreprocessFitter } from '../../src/data/features/preprocess.js';
 import { readTable } from '../../src/data/table/read-table.js';
@@ -44,4 +45,9 @@ export async function expectReadOrRefused(reading) {
     (error) => (error.code === 'INVALID_DATA' && !error.message.startsWith('Cannot read') ? 'refused' : error.stack),
   );
   expect(['read', 'refused']).toContain(outcome);
+}
+
+export function normals(count, seed = 1) {
+  const random = new Random(seed);
+  return range(count).map(() => Math.sqrt(-2 * Math.log(1 - random.next())) * Math.cos(2 * Math.PI * random.next()));
 }

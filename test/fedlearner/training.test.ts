@@ -7,6 +7,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
 import { checkFedlearnerOptions } from '../../src/fedlearner/options.js';
 import { fitBinding } from '../../src/fedlearner/binding.js';
+import { FedlearnerRun } from '../../src/fedlearner/run.js';
 import { silentLogger } from '../../src/core/logger.js';
 import { readParty } from '../../src/jobs/train/setup.js';
 import { readNetworkInputs } from '../../src/methods/network/inputs.js';
@@ -326,4 +327,14 @@ it('fills the input that is as wide as the data, and receives the other, whateve
       await fitBinding(await readNetworkInputs(await readParty(options, { logger: silentLogger, observe() {} })))
     ).cut.map(({ name }) => name),
   ).toEqual(['theirs']);
+});
+
+it('refuses --label-epsilon when a later block repeats an id, though the first block settles the rest', async () => {
+  const data = scratch();
+  fs.writeFileSync(path.join(data, 'a.csv'), 'id,label,x\nr1,0,1\nr2,1,2\n');
+  fs.writeFileSync(path.join(data, 'b.csv'), 'id,label,x\nr3,0,1\nr3,1,2\n');
+  const given = { role: 'leader', data, out: scratch(), model: modelOf('leader'), align: 'ordered', batchSize: 2 };
+  const options = { ...given, protocol: 'fedlearner', preprocess: 'none', loss: 'bce', labelEpsilon: 1 };
+  const party = await readParty(options, { logger: silentLogger, observe() {} });
+  await expect(FedlearnerRun.prepare(party, () => {})).rejects.toThrow(/repeats an id/);
 });

@@ -2,11 +2,14 @@ import fs from 'node:fs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Bridge, predict, train } from '../../src/index.js';
 import { flipLabels } from '../../src/methods/network/privacy/label-protection.js';
+import { digestLabels } from '../../src/methods/network/privacy/labels-digest.js';
 import { ROLES } from '../support/cli.js';
 import { faultProxy } from '../support/proxy.js';
 import { scratchFile } from '../support/scratch.js';
 import { customers, filesIn, resultOf, writeTables } from '../support/tables.js';
 import { QUICK, aloneFailure, attempt, expectError, predictBoth, scoring, trainBoth } from './support.js';
+
+vi.mock('../../src/methods/network/privacy/labels-digest.js', { spy: true });
 
 function wiretap() {
   const pieces = [];
@@ -67,8 +70,10 @@ describe('under label privacy', () => {
 
   it('the follower receives the same from two label files whose flipped labels agree', async () => {
     const [rows, classes, epsilon] = [customers(), ['churned', 'stayed'], 0.5];
+    // The flips follow from the labels, so two such files can be made only with their digest held still.
+    vi.mocked(digestLabels).mockResolvedValueOnce('held').mockResolvedValueOnce('held');
     const flipsOf = (secret) => {
-      const options = { secret: Buffer.from(secret), epsilon, classCount: 2 };
+      const options = { secret: Buffer.from(secret), epsilon, classCount: 2, labelsDigest: 'held' };
       return flipLabels(
         new Float32Array(rows.length),
         rows.map(({ id }) => id),
@@ -89,6 +94,26 @@ describe('under label privacy', () => {
     expect(labelFiles[1]).not.toEqual(labelFiles[0]);
     expect(received[0].filter(([name]) => name === 'verdict').length).toBeGreaterThan(10);
     expect(received[1]).toEqual(received[0]);
+  });
+
+  /** The label that the follower can read off each row's gradient, up to which class is which. */
+  async function labelsSeen(rows, secretFile) {
+    const settings = { ...QUICK, epochs: 1, batchSize: rows.length, shuffle: false, validFraction: 0 };
+    const sent = await sentWhile(() =>
+      trainBoth(writeTables(rows), settings, { leader: { labelEpsilon: 1, secretFile } }),
+    );
+    const bytes = Buffer.from(sent.find(([name]) => name === 'activation_grad')[1], 'latin1');
+    const gradients = new Float32Array(new Uint8Array(bytes).buffer);
+    const width = gradients.length / rows.length;
+    return rows.map((_, row) => Math.sign(gradients[row * width]));
+  }
+
+  it('the rows that differ between two runs with one secret are not those whose labels changed', async () => {
+    const [rows, secretFile] = [customers({ count: 400 }), scratchFile('s'.repeat(32), 'secret')];
+    const changed = rows.with(7, { ...rows[7], label: rows[7].label === 'stayed' ? 'churned' : 'stayed' });
+    const [before, after] = [await labelsSeen(rows, secretFile), await labelsSeen(changed, secretFile)];
+    // Independent flips, each with the chance 0.27, differ in 39% of the rows.
+    expect(before.filter((sign, row) => sign !== after[row]).length / rows.length).toBeCloseTo(0.39, 0.8);
   });
 
   it.each([{ labelEpsilon: 1 }, { labelNoise: 5 }])(

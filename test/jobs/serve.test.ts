@@ -185,3 +185,13 @@ describe('in simulated time', () => {
     expect(answers).toEqual([true, true, false, true, false]);
   });
 });
+
+it('warns the owner of a changed column once, and sends no control character', async () => {
+  const id = 'a\u009b2Jb';
+  const rows = customers().map((row) => ({ ...row, spending: 1000 * row.spending }));
+  const { ask, options } = await startBoth(scoring(trained, writeTables(rows.with(0, { ...rows[0], id }))));
+  const text = await (await ask([id])).text();
+  expect([text.includes('\u009b'), JSON.parse(text).predictions[0].id]).toEqual([false, id]);
+  expect(options.follower.logger.lines.filter((line) => line.includes('"spending"'))).toHaveLength(1);
+  expect(options.leader.logger.lines.join()).not.toContain('The column');
+});

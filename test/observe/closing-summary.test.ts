@@ -16,7 +16,7 @@ test("the leader's summary has the scores, the rows and the time", () => {
       Time     60% computing here, 30% waiting for the peer, 10% on the network
       Speed    Computing here takes the most time: with a large model and idle cores, try more --threads.
       Link     7 MiB sent, 8 MiB received, 1 reconnect
-      Privacy  The follower could work out the labels from the gradients that it received (leak AUC 1.00; 0.5 is a guess). If the labels are secret, set or raise --label-noise, or use --label-epsilon.
+      Privacy  The labels have no protection. The follower could work out the labels from the gradients that it received (leak AUC 1.00; 0.5 is a guess). If the labels are secret, set --label-noise, or use --label-epsilon.
       Files    out/leader holds model.onnx and report.html"
   `);
 });
@@ -25,11 +25,32 @@ test('a regression is judged by its RMSE', () => {
   expect(textOf(regression)).toContain('RMSE 18,250 together, 41,900 for the leader alone');
 });
 
-test('scores and the privacy note appear only where they apply', () => {
-  expect(textOf(follower)).not.toMatch(/Scores|Privacy/);
-  expect(textOf({ ...binary, baseline: undefined, leak: { normAuc: 0.52, directionAuc: 0.63 } })).not.toMatch(
-    /alone|Privacy/,
-  );
+test('scores appear only where they apply', () => {
+  expect(textOf(follower)).not.toMatch(/Scores/);
+  expect(textOf({ ...binary, baseline: undefined })).not.toMatch(/alone/);
+});
+
+const leaking = (directionAuc, settings) => ({ ...binary, leak: { normAuc: 0.52, directionAuc }, settings });
+
+test.each([
+  [
+    leaking(0.7, { 'label-noise': 25 }),
+    /protected by --label-noise 25\..*leak AUC 0\.70.*raise --label-noise, or use --label-epsilon\./,
+  ],
+  [
+    leaking(0.95, { 'label-epsilon': 3 }),
+    /protected by --label-epsilon 3\..*leak AUC 0\.95.*secret, set --label-noise\.$/m,
+  ],
+  [
+    leaking(0.55, { 'label-epsilon': 1, 'label-noise': 9 }),
+    /by --label-epsilon 1 and --label-noise 9\..*AUC 0\.55; 0.5 is a guess\)\.$/m,
+  ],
+  [leaking(0.55, { 'label-noise': 0 }), /no protection.*leak AUC 0\.55/],
+  [{ ...regression, settings: { loss: 'mse' } }, /no protection.*measured only for two classes.*set --label-noise\.$/m],
+  [{ ...binary, rows: { ...binary.rows, train: 0 } }, /Privacy +No gradients were sent/],
+  [follower, /Privacy +The leader received each shared row's activations/],
+])('the protection in force and the leak are always stated (%#)', (summary, line) => {
+  expect(textOf(summary)).toMatch(line);
 });
 
 test.each([

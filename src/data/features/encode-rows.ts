@@ -5,6 +5,7 @@ import { columnFinder, keyAt, wideIntegerAt } from '../table/columns.js';
 import { type Encoding, type InputEncoding, isIntegerType, type Preprocess, widthOf } from './encoding.js';
 import { dataError, locate } from '../read/faults.js';
 import { type EncodedInput, Features } from './features.js';
+import { scoreAt } from './normal-scores.js';
 import type { Column, NumberColumn, Table } from '../table/table.js';
 
 /** Filling this many entries at a time keeps the rows being written in the cache. */
@@ -74,6 +75,10 @@ function writerOf(encoding: Encoding, context: WriterContext): Writer {
       const numbers = numbersOf(encoding, context).values;
       const { center, scale } = encoding;
       return (row, at) => void (values[at] = compressTail((numbers[indexOf(row)] - center) / scale) || 0);
+    }
+    case 'rank': {
+      const numbers = numbersOf(encoding, context).values;
+      return (row, at) => void (values[at] = scoreAt(encoding, numbers[indexOf(row)]) || 0);
     }
     case 'gap-flag': {
       const numbers = numbersOf(encoding, context).values;

@@ -6,8 +6,8 @@ import { DATE_ORDERS } from '../table/values/dates.js';
 import type { Schema } from '../table/table.js';
 import { parseStored } from './stored-json.js';
 
-/** The latest layout of preprocess.json. A file says the earliest version that can read it. */
-const NEWEST_VERSION = 1;
+/** Version 2 of preprocess.json added the encoding `rank`. A file without one says 1, so that older readers take it. */
+export const PREPROCESS_VERSION = 2;
 export const INPUT_DTYPES = ['float32', 'float64', 'int32', 'int64'] as const;
 
 const index = z.int().nonnegative();
@@ -22,6 +22,14 @@ const encoding = z.discriminatedUnion('method', [
   field.extend({ method: z.literal('raw'), tableRows: size.optional() }),
   // Standardised, with extreme values compressed. A missing value becomes 0.
   field.extend({ method: z.literal('scale'), center: z.number(), scale: z.number().positive() }),
+  // The normal score of the value's rank among the training rows. A missing value becomes 0.
+  field
+    .extend({ method: z.literal('rank'), knots: z.array(z.number()).min(1), scores: z.array(z.number()) })
+    .refine(
+      ({ knots, scores }) =>
+        knots.length === scores.length && knots.every((knot, at) => at === 0 || knot > knots[at - 1]),
+      'its knots must rise, and each needs a score',
+    ),
   // 1 for a missing value, otherwise 0.
   field.extend({ method: z.literal('gap-flag') }),
   // One entry for each category. All are 0 for an unseen category.
@@ -65,11 +73,12 @@ export interface Preprocess {
 }
 
 export function preprocessOf(schema: Schema, inputs: InputEncoding[]): Preprocess {
-  return { formatVersion: NEWEST_VERSION, schema, inputs };
+  const hasRanks = inputs.some(({ encodings }) => encodings.some(({ method }) => method === 'rank'));
+  return { formatVersion: hasRanks ? PREPROCESS_VERSION : 1, schema, inputs };
 }
 
 export function parsePreprocess(json: unknown, path: string): Preprocess {
-  return parseStored(json, path, preprocess, NEWEST_VERSION);
+  return parseStored(json, path, preprocess, PREPROCESS_VERSION);
 }
 
 function isConsistent({ schema, inputs }: Preprocess): boolean {

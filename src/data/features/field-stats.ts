@@ -1,6 +1,7 @@
 import { compareText } from '../read/cells.js';
 import { keyAt } from '../table/columns.js';
 import type { Field } from './encoding.js';
+import type { ValueSample } from './value-sample.js';
 import type { Column, ColumnSchema } from '../table/table.js';
 
 /** A running mean and standard deviation (Welford's method). */
@@ -30,6 +31,8 @@ export class FieldStats {
   readonly field: Field;
   readonly moments = new Moments();
   missingCount = 0;
+  /** Kept only where the field may be encoded by rank. */
+  sample?: ValueSample;
   /** Undefined for numbers, and once there are more categories than `maxCategories`. */
   private counts: Map<string, number> | undefined;
 
@@ -59,7 +62,10 @@ export class FieldStats {
     for (let i = 0; i < rows.length; i++) {
       const value = column.values[rows[i] * width + element];
       if (Number.isNaN(value)) this.missingCount++;
-      else this.moments.add(value);
+      else {
+        this.moments.add(value);
+        this.sample?.add(value);
+      }
     }
   }
 

@@ -13,6 +13,7 @@ import {
 } from './encoding.js';
 import { dataError } from '../read/faults.js';
 import { FieldStats } from './field-stats.js';
+import { closestHalfWidth, fitScoreCurve } from './normal-scores.js';
 import { columnsOfInputs, fixedWidth, rowShapeFor, widthMismatch } from './input-columns.js';
 import type { ColumnSchema, Schema } from '../table/table.js';
 
@@ -23,8 +24,12 @@ const MAX_VOCABULARY = 2 ** 20;
 const BUILT_IN_BUCKETS = 2 ** 18;
 /** Rarer categories would overfit. They share the embedding of unseen categories instead, which also trains it. */
 const MIN_EMBEDDED_COUNT = 3;
+/** The closest half of a column's values, in standard deviations: 1.35 for a normal one, and near 0 with a wild outlier. */
+const SQUEEZED_HALF_WIDTH = 0.6;
+const UNEVEN_HALF_WIDTH = 1.1;
+const MIN_ROWS_FOR_BOTH = 2000;
 
-export type PreprocessMode = 'auto' | 'none';
+export type PreprocessMode = 'auto' | 'standard' | 'none';
 
 /** The fields to observe in the training rows, and the inputs that then follow from them. */
 export interface InputFitter {
@@ -56,8 +61,10 @@ export function builtInFitter(schema: Schema, mode: PreprocessMode): InputFitter
 
 function builtInEncodings(stats: FieldStats): Encoding[] {
   const { field } = stats;
-  if (!stats.isCategory)
-    return stats.missingCount > 0 ? [scaled(stats), { ...field, method: 'gap-flag' }] : [scaled(stats)];
+  if (!stats.isCategory) {
+    const numbers = numberEncodings(stats, stats.schema.width === 1);
+    return stats.missingCount > 0 ? [...numbers, { ...field, method: 'gap-flag' }] : numbers;
+  }
   const all = stats.vocabulary();
   if (all && all.length <= MAX_ONE_HOT) return [{ ...field, method: 'one-hot', vocabulary: all }];
   const vocabulary = stats.vocabulary(MIN_EMBEDDED_COUNT);
@@ -131,9 +138,10 @@ class ModelInput {
     const { fields } = this;
     if (this.mode === 'none') return [fields.map((stats, i) => raw(stats, this.tableRowsAt(i)))];
     if (isIntegerType(this.dtype)) return [fields.map((stats, i) => integerEncoding(stats, this.tableRowsAt(i)))];
+    const numbers = fields.map((stats) => (stats.isCategory ? undefined : numberEncodings(stats)[0]));
     const withCategories = (method: 'one-hot' | 'ordinal', keepsMissing: boolean): Encoding[] =>
-      fields.map((stats) => {
-        if (!stats.isCategory) return scaled(stats);
+      fields.map((stats, i) => {
+        if (numbers[i]) return numbers[i];
         return {
           ...stats.field,
           method,
@@ -188,8 +196,23 @@ function raw({ field }: FieldStats, tableRows?: number): Encoding {
   return { ...field, method: 'raw', tableRows };
 }
 
-function scaled({ field, moments }: FieldStats): Encoding {
-  return { ...field, method: 'scale', center: moments.mean, scale: moments.scale };
+/**
+ * A number is standardised, unless that would squeeze most of its values together: then it is encoded by rank. Ranks
+ * bend straight relations, which costs accuracy where they are not needed. With `mayGiveBoth`, a column in between
+ * gets both encodings, if there are enough rows to learn from both.
+ */
+function numberEncodings({ field, moments, sample }: FieldStats, mayGiveBoth = false): Encoding[] {
+  const scaled: Encoding = { ...field, method: 'scale', center: moments.mean, scale: moments.scale };
+  if (!sample) return [scaled];
+  const sorted = sample.sorted();
+  const halfWidth = closestHalfWidth(sorted) / moments.scale;
+  const isSqueezed = halfWidth < SQUEEZED_HALF_WIDTH;
+  const getsBoth = mayGiveBoth && halfWidth < UNEVEN_HALF_WIDTH && sample.count >= MIN_ROWS_FOR_BOTH;
+  if (!isSqueezed && !getsBoth) return [scaled];
+  const ranked: Encoding = { ...field, method: 'rank', ...fitScoreCurve(sorted, sample) };
+  // Two values are equally easy to tell apart under either encoding.
+  if (ranked.knots.length <= 2) return [scaled];
+  return isSqueezed ? [ranked] : [scaled, ranked];
 }
 
 function wholeVocabulary(stats: FieldStats): string[] {

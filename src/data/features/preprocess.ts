@@ -7,10 +7,14 @@ import { columnFinder } from '../table/columns.js';
 import type { Schema, Table } from '../table/table.js';
 import { type Preprocess, preprocessOf } from './encoding.js';
 import { builtInFitter, type InputFitter, modelFitter, type PreprocessMode } from './input-fitters.js';
+import { sampleSizeFor, ValueSample } from './value-sample.js';
 
 export { encodeRows } from './encode-rows.js';
 export { parsePreprocess, type Preprocess } from './encoding.js';
 export type { Features } from './features.js';
+
+/** A longer list is an image or the like. It is only standardised, since a curve for each value would be too large. */
+const MAX_RANKED_WIDTH = 4096;
 
 export interface PreprocessOptions {
   mode: PreprocessMode;
@@ -32,6 +36,11 @@ export class PreprocessFitter {
       throw invalidArgument(`${flagOf('input')} maps columns to the inputs of a model. Give ${flagOf('model')} too.`);
     }
     this.fitter = inputs ? modelFitter(schema, mode, inputs, mapping) : builtInFitter(schema, mode);
+    if (mode !== 'auto') return;
+    const numbers = this.fitter.fields.filter(
+      ({ isCategory, schema }) => !isCategory && schema.width <= MAX_RANKED_WIDTH,
+    );
+    for (const stats of numbers) stats.sample = new ValueSample(sampleSizeFor(numbers.length));
   }
 
   /** Call it once for each block. Sums are rounded, so only the same rows in the same order give the same bytes. */

@@ -1,5 +1,6 @@
 // Decides from the labels whether the task has classes or amounts, and turns labels into the numbers that a loss takes.
 import { z } from 'zod';
+import type { Logger } from '../../core/logger.js';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { compareText } from '../read/cells.js';
 import { counted, dataError, listNames, locate } from '../read/faults.js';
@@ -11,10 +12,16 @@ import { parseStored } from './stored-json.js';
 import type { Labels, Table } from '../table/table.js';
 
 const MAX_INTEGER_CLASSES = 20;
+/** A class with at most this share of a usual class's rows is a stray. */
+const STRAY_SHARE = 0.05;
+/** Amounts whose deviation is below this share of their mean would be blurred by rounding to float32. */
+const NARROW_SPREAD = 1e-4;
 
 export interface TargetOptions {
   loss: 'auto' | 'bce' | 'ce' | 'mse';
   positiveLabel?: string;
+  /** The weight that the loss gives to positive rows, if the scores are to be corrected for it. */
+  positiveWeight?: number;
   /** Whether a regression's labels are standardised. */
   scale: boolean;
 }
@@ -26,6 +33,8 @@ export interface Target {
   classes?: string[];
   /** The key that matches a label to each class, so that `1`, `1.0` and `01` are one class. */
   classKeys?: string[];
+  /** Training multiplied the odds of the positive class by this, and scoring divides them by it. */
+  positiveWeight?: number;
   /** A regression's label is `mean + scale * output`. */
   mean?: number;
   scale?: number;
@@ -91,7 +100,32 @@ export class TargetFitter {
     const loss = this.options.loss === 'auto' ? this.chooseLoss() : this.options.loss;
     if (loss === 'mse') return this.regression();
     const classes = this.withPositiveLast(this.sortedClasses(loss));
-    return { loss, classes: classes.map(usualSpelling), classKeys: classes.map(({ key }) => key) };
+    const { positiveWeight } = this.options;
+    const names = { classes: classes.map(usualSpelling), classKeys: classes.map(({ key }) => key) };
+    return { loss, ...names, ...(loss === 'bce' && positiveWeight !== undefined && { positiveWeight }) };
+  }
+
+  /** Warns of labels so rare that they are likely to be slips, such as one `yse` beside `yes` and `no`. */
+  warnOfStrayLabels(logger: Logger): void {
+    const { loss } = this.finish();
+    const all = [...this.classes.values()].map((found) => ({ name: usualSpelling(found), count: rowCountOf(found) }));
+    if (all.length < 3) return;
+    all.sort((a, b) => b.count - a.count || compareText(a.name, b.name));
+    const total = this.numberCount + this.wordCount;
+    // Each of many classes is rare, so a class is compared with the second largest and with the average.
+    const usual = Math.min(all[1].count, total / all.length);
+    const strays = all.filter(({ count }) => count <= STRAY_SHARE * usual || (count <= 2 && usual >= 10 * count));
+    const strayCount = strays.reduce((sum, { count }) => sum + count, 0);
+    const isOtherwiseBinary = strays.length === all.length - 2;
+    if (strays.length === 0 || (loss === 'mse' && !isOtherwiseBinary)) return;
+    const task = loss === 'mse' ? 'a regression' : `${formatCount(all.length)}-class`;
+    const effect = isOtherwiseBinary ? `${task}, where it would have two classes` : task;
+    logger.warn(
+      `${this.subject} has ${listNames(
+        strays.map(({ name }) => name),
+        5,
+      )} in only ${counted(strayCount, 'row')}, ` + `which makes the task ${effect}. If that is a slip, correct it.`,
+    );
   }
 
   private chooseLoss(): Target['loss'] {
@@ -164,6 +198,10 @@ export class TargetFitter {
   }
 }
 
+function rowCountOf({ spellingCounts }: LabelClass): number {
+  return [...spellingCounts.values()].reduce((sum, count) => sum + count, 0);
+}
+
 /** The most common spelling. Ties go by the text, so that the order of the rows does not matter. */
 function usualSpelling({ spellingCounts }: LabelClass): string {
   return [...spellingCounts].sort(([a, aCount], [b, bCount]) => bCount - aCount || compareText(a, b))[0][0];
@@ -178,8 +216,10 @@ function labelsOf({ labels, path }: Table): Labels {
 export function encodeLabels(target: Target, table: Table, rows: Int32Array): Float32Array {
   const encoded = new Float32Array(rows.length).fill(NaN);
   if (!table.labels) return encoded;
-  const { codes, texts, numbers } = table.labels;
+  const { codes, texts, unrounded } = table.labels;
   const { classKeys, mean = 0, scale = 1 } = target;
+  // Rounded labels are the same in every format of file, but amounts such as 2460000.25 differ only in their last digits.
+  const numbers = scale < NARROW_SPREAD * Math.abs(mean) ? unrounded : table.labels.numbers;
   const indexOfKey = new Map(classKeys?.map((key, index) => [key, index]));
   const valueOfCode = numbers.map((value, code) =>
     classKeys ? (indexOfKey.get(labelKey(texts[code], value)) ?? NaN) : (value - mean) / scale,
@@ -194,7 +234,12 @@ const classNames = z.array(z.string()).min(2);
 const storedTarget = z.discriminatedUnion('loss', [
   z.object({ loss: z.literal('mse'), mean: z.number().optional(), scale: z.number().positive().optional() }),
   z
-    .object({ loss: z.enum(['bce', 'ce']), classes: classNames, classKeys: classNames })
+    .object({
+      loss: z.enum(['bce', 'ce']),
+      classes: classNames,
+      classKeys: classNames,
+      positiveWeight: z.number().positive().optional(),
+    })
     .refine(({ classes, classKeys }) => classes.length === classKeys.length, 'each class needs a key'),
 ]);
 

@@ -24,6 +24,7 @@ export class LabelBuilder {
   private readonly index = new TextIndex();
   private readonly texts = this.index.texts;
   private readonly numbers: number[] = [];
+  private readonly unrounded: number[] = [];
   private readonly missingCodes: number[] = [];
 
   constructor(
@@ -42,7 +43,8 @@ export class LabelBuilder {
       const text = textOf(cell);
       const code = this.index.numberOf(text);
       if (code === this.numbers.length) {
-        this.numbers.push(stored(typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i])));
+        this.unrounded.push(typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i]));
+        this.numbers.push(stored(this.unrounded[code]));
         if (isMissing(text)) this.missingCodes.push(code);
       }
       this.codes[this.rowCount++] = code;
@@ -63,7 +65,7 @@ export class LabelBuilder {
   finish(): Labels {
     const missing = new Set(this.missingCodes.filter((code) => !this.isClassSpeltLikeMissing(this.texts[code])));
     const codes = this.codes.subarray(0, this.rowCount).map((code) => (missing.has(code) ? -1 : code));
-    return { column: this.format.name, codes, texts: this.texts, numbers: this.numbers };
+    return { column: this.format.name, codes, texts: this.texts, numbers: this.numbers, unrounded: this.unrounded };
   }
 
   /** `-` is a class beside `+`, and so is `none` beside words such as `mild` and `severe`. */

@@ -49,6 +49,8 @@ export interface Labels {
   texts: string[];
   /** Its value, or NaN if it is no number. */
   numbers: number[];
+  /** The same with all their digits, where `numbers` has rounded them to float32. */
+  unrounded: number[];
 }
 
 export interface Table extends Origin {

@@ -1,3 +1,4 @@
+import { fstatSync } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import type { Writable } from 'node:stream';
@@ -5,6 +6,9 @@ import { joined } from '../../core/tensor.js';
 import { deferred } from '../../core/deferred.js';
 import { invalidArgument, messageOf, toFedbridgeError } from '../../core/errors.js';
 import { writeAtomically, writeFailure } from '../../core/files.js';
+import type { Logger } from '../../core/logger.js';
+import { escapeControls } from '../../core/text.js';
+import type { JobContext } from '../../run/context.js';
 import { predictionLines } from '../scoring/predictions.js';
 import type { Target } from '../../data/features/target.js';
 import { scoresOf } from '../../metrics/scores.js';
@@ -38,7 +42,7 @@ export async function writePredictions(
   out: string | Writable,
   target: Target,
   blocks: AsyncIterable<ScoredBlock>,
-  signal?: AbortSignal,
+  { stop, logger }: JobContext,
 ): Promise<PredictResult> {
   const result = { rows: 0, scored: 0 };
   const labelled: [logits: Float32Array[], labels: Float32Array[]] = [[], []];
@@ -61,9 +65,32 @@ export async function writePredictions(
     yield piece;
   }
   if (typeof out === 'string') await writeAtomically(out, pieces());
-  else for await (const piece of pieces()) await write(out, piece, signal);
+  else
+    for await (const piece of mayReachTerminal(out) ? escaped(pieces(), logger) : pieces())
+      await write(out, piece, stop.signal);
   const [logits, labels] = labelled.map(joined);
   return { ...result, scores: labels.length > 0 ? scoresOf(target, logits, labels) : undefined };
+}
+
+/** A pipe often ends at a terminal too. Standard output that goes to a file does not. */
+function mayReachTerminal(stream: Writable): boolean {
+  return stream === process.stdout
+    ? !fstatSync(process.stdout.fd).isFile()
+    : 'isTTY' in stream && stream.isTTY === true;
+}
+
+async function* escaped(pieces: AsyncIterable<string>, logger: Logger): AsyncIterable<string> {
+  let hasWarned = false;
+  for await (const piece of pieces) {
+    const safe = escapeControls(piece);
+    if (safe !== piece && !hasWarned) {
+      logger.warn(
+        'Control characters in ids or labels are written as escapes here. --out FILE keeps them as they are.',
+      );
+      hasWarned = true;
+    }
+    yield safe;
+  }
 }
 
 /** A stream that nobody reads must not outlast an abort. */

@@ -62,6 +62,9 @@ export const predictJob: Job<PredictConfig, PredictResult> = {
       );
       return { scored: 0 };
     } finally {
+      // Only now, since one block, such as one day's rows, need not be like the whole of training.
+      scorer.drift.warn(context.logger);
+      scorer.unknownLabels?.warn(context.logger);
       await scorer.model.close();
     }
   },
@@ -72,13 +75,13 @@ async function lead(
   out: string | Writable,
   registry: WorkerRegistry | undefined,
 ): Promise<PredictResult> {
-  const { observe, stop } = scorer.context;
+  const { observe } = scorer.context;
   const { blockIds } = scorer.source;
   const queue = new UnitQueue<ScoredBlock>(blockIds, RESULTS_HELD_PER_WORKER * mostWorkers(scorer.options), (units) => {
     observe({ kind: 'units', units });
     if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
   });
-  const writing = awaitedLater(writePredictions(out, scorer.half.target as Target, queue.results(), stop.signal));
+  const writing = awaitedLater(writePredictions(out, scorer.half.target as Target, queue.results(), scorer.context));
   writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
   try {
     return await withWorkers(scorer, registry, queue, async (bridge) => {

@@ -86,6 +86,8 @@ export async function leadBlock(exchange: Exchange, scorer: Predictor, blockId: 
 
   const logits = joined(pieces);
   const labels = encodeLabels(target, table, rows);
+  scorer.drift.add(table, rows);
+  scorer.unknownLabels?.add(table, rows, labels);
   const width = outputWidth(target);
   const ids = table.ids ?? Array.from(allRows(table), (row) => `${blockId}#${row + 1}`);
   return {
@@ -103,6 +105,7 @@ export async function followBlocks(exchange: Exchange, scorer: Predictor): Promi
     const table = await scorer.source.read(blockId);
     const rows = await sharedRows(exchange, scorer, table, blockId);
     for (const { inputs } of batchesOf(scorer, table, rows)) await sendActivations(context, inputs);
+    scorer.drift.add(table, rows);
     rowCount += rows.length;
   }
   return rowCount;

@@ -19,5 +19,5 @@ function cellOf(value: string | number | null): string {
 }
 
 function wouldRunAsFormula(text: string): boolean {
-  return /^[\t\r]|^\s*[=+\-@＝＋－＠]/.test(text) && !/^[+-](\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text);
+  return /^[\t\r]|^[\s\p{Cc}]*[=+\-@＝＋－＠]/u.test(text) && !/^[+-](\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text);
 }

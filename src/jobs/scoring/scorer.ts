@@ -1,8 +1,11 @@
 // What `predict` and `serve` share. Both halves of every method are ONNX, joined by named tensors, so one path serves all.
 import { invalidArgument } from '../../core/errors.js';
+import { DriftMonitor } from '../../data/checks/drift.js';
+import { UnknownLabels } from '../../data/checks/label-checks.js';
 import type { Target } from '../../data/features/target.js';
 import { Source } from '../../data/table/source.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
+import { warnOfInflatedScores } from '../../methods/labels.js';
 import { interpret } from '../../metrics/scores.js';
 import { loadForInference } from '../../onnx/inference-model.js';
 import type { InferenceModel } from '../../onnx/inference-model.js';
@@ -30,6 +33,10 @@ export function checkScoringOptions(command: Command, { protocol, from, data }: 
 
 /** This party's trained half with the rows to score, read and checked before it waits for anyone. */
 export class Scorer<Options extends ScoringOptions = ScoringOptions> {
+  /** These two are given the rows that are scored. Only the leader has the second. */
+  readonly drift: DriftMonitor;
+  readonly unknownLabels?: UnknownLabels;
+
   private constructor(
     private readonly command: Command,
     readonly options: Options,
@@ -37,7 +44,10 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
     readonly half: TrainedHalf,
     readonly source: Source,
     readonly model: InferenceModel,
-  ) {}
+  ) {
+    this.drift = new DriftMonitor(half.profile);
+    this.unknownLabels = half.target && new UnknownLabels(half.target);
+  }
 
   static async open<Options extends ScoringOptions>(
     command: Command,
@@ -53,6 +63,7 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
         `${from} was trained in Fedlearner's protocol, so only its number of steps shows that the peer's half is of the same run.`,
       );
     }
+    if (half.target) warnOfInflatedScores(logger, half.target, half.positiveWeight);
     const idColumn = options.idColumn ?? half.idColumn;
     const source = await Source.open(data, {
       ...options,
@@ -90,6 +101,15 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
   }
 }
 
+/**
+ * More digits than the model's float32 holds would only be noise. A regression's output counts in units of `scale`, so
+ * an amount far from 0, such as a time, needs more digits to keep them.
+ */
+function rounded(value: number, scale = Infinity): number {
+  const extraDigits = Math.max(0, Math.floor(Math.log10(Math.abs(value) / scale)));
+  return Number(value.toPrecision(Math.min(17, 8 + extraDigits)));
+}
+
 /** A prediction for each id. `scored` gives, for each row of the logits, the id's index. */
 export function predictionsFor(
   target: Target,
@@ -100,11 +120,9 @@ export function predictionsFor(
   const predictions = ids.map((id): Prediction => ({ id, prediction: null, score: null }));
   if (scored.length === 0) return predictions;
   const { predicted, scores } = interpret(target, logits);
-  // More digits than a float32 holds would only be noise.
-  const rounded = (value: number): number => Number(value.toPrecision(8));
   predicted.forEach((value, row) => {
     const prediction = predictions[scored[row]];
-    prediction.prediction = target.classes?.[value] ?? rounded(value);
+    prediction.prediction = target.classes?.[value] ?? rounded(value, target.scale);
     if (target.classes) prediction.score = rounded(scores[row]);
   });
   return predictions;

@@ -9,6 +9,7 @@ import { bearerOf, readBody } from '../../core/net/http.js';
 import { parseJson } from '../../core/text.js';
 import { listenOn } from '../../core/net/listen.js';
 import type { Stats } from '../../core/stats.js';
+import { escapeControls } from '../../core/text.js';
 import type { RequestQueue } from './request-queue.js';
 
 const DEFAULT_PORT = '8080';
@@ -56,7 +57,9 @@ export async function serveHttp(
     const sinceMs = performance.now();
     const path = request.url?.split('?')[0];
     const reply = ([status, body, headers]: Reply): void => {
-      response.writeHead(status, { 'content-type': 'application/json', ...headers }).end(`${JSON.stringify(body)}\n`);
+      response
+        .writeHead(status, { 'content-type': 'application/json', ...headers })
+        .end(`${escapeControls(JSON.stringify(body))}\n`);
       if (path === '/healthz') return;
       stats.record('serve.requests', 1, String(status));
       stats.record('serve.latency', performance.now() - sinceMs);

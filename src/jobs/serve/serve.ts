@@ -35,6 +35,8 @@ export const serveJob: Job<ServeOptions, never> = {
       if (layout !== 'file') throw invalidArgument('serve holds its rows in memory, so --data must be one file.');
       const rowOf = new Map(idsOf(table).map((id, row) => [id, row]));
       const rows = { rowOf, features: encodeRows(scorer.half.preprocess, table, allRows(table)) };
+      scorer.drift.add(table, allRows(table));
+      scorer.drift.warn(context.logger);
       return await (options.role === 'leader' ? lead(scorer, rows, options) : follow(scorer, rows, options));
     } finally {
       await scorer.model.close();

@@ -8,6 +8,7 @@ import { WHOLE_FILE, allRows, idsOf } from '../../data/table/source.js';
 import { digestRows } from '../../data/table/digest-rows.js';
 import type { Table } from '../../data/table/table.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
+import { RowInspector } from '../../methods/labels.js';
 import type { Fitter } from '../../methods/method.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
 import { malformed } from '../../protocol/messages.js';
@@ -33,6 +34,7 @@ export async function makePlan(
   const blocks: BlockPlan[] = [];
   const allUses: Uint8Array[] = [];
   const rows: RowCounts = { own: 0, shared: 0, train: 0, valid: 0, unlabelled: 0 };
+  const inspector = new RowInspector(training, labels?.finish());
   let largest: { table: Table; shared: Int32Array } | undefined;
 
   context.observe({ kind: 'phase', phase: 'matching' });
@@ -46,7 +48,9 @@ export async function makePlan(
     const trainRows = shared.filter((_, at) => uses[at] === USE.training);
     fitter.add(table, trainRows);
     labels?.fitScale(table, trainRows);
-    const validCount = uses.reduce((count, use) => count + Number(use === USE.validation), 0);
+    const validRows = shared.filter((_, at) => uses[at] === USE.validation);
+    inspector.add(table, trainRows, validRows);
+    const validCount = validRows.length;
     const digest = id === WHOLE_FILE ? undefined : digestRows(table, shared);
     blocks.push({ id, offset: rows.shared, rowCount: shared.length, trainCount: trainRows.length, validCount, digest });
     allUses.push(uses);
@@ -69,7 +73,10 @@ export async function makePlan(
   if (schedule.align === 'psi') {
     tensors.ids = bytesTensor(Buffer.from(JSON.stringify(Array.from(shared, (row) => idsOf(table)[row]))));
   }
-  return { value: { ...agreed, ...fitter.finish(table, shared), ...labelling, blocks, rows }, tensors };
+  return {
+    value: { ...agreed, ...fitter.finish(table, shared), ...labelling, profile: inspector.finish(), blocks, rows },
+    tensors,
+  };
 }
 
 const bytesTensor = (data: Uint8Array): Tensors[string] => ({ dtype: 'uint8', shape: [data.length], data });

@@ -3,6 +3,7 @@ import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { packagePath } from '../../core/package-path.js';
 import { deriveSeed } from '../../core/random.js';
 import { flagOf, formatCount } from '../../core/text.js';
+import { warnOfLabelAmongFeatures } from '../../data/checks/label-checks.js';
 import type { Target } from '../../data/features/target.js';
 import { Source } from '../../data/table/source.js';
 import type { Party, Trainer, TrainingOptions } from '../../methods/method.js';
@@ -43,6 +44,7 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
   if (role === 'follower' && columnCount === 0) {
     throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
   }
+  if (role === 'follower') warnOfLabelAmongFeatures(first, logger, options.labelColumn);
   return { options, source, logger };
 }
 

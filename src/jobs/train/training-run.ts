@@ -6,7 +6,7 @@ import type { WorkerRegistry } from '../../cluster/worker-registry.js';
 import { formatCount } from '../../core/text.js';
 import type { TargetFitter } from '../../data/features/target.js';
 import type { Bridge } from '../../link/connect.js';
-import { announceTask, fitLabels } from '../../methods/labels.js';
+import { announceTask, fitLabels, warnOfPerfectScore } from '../../methods/labels.js';
 import type { Learner, Session } from '../../methods/method.js';
 import { termsOf } from '../../options/option.js';
 import type { Values } from '../../options/option.js';
@@ -66,11 +66,12 @@ export class TrainingRun {
   /** Checks the labels, and that any stored run may go on. Neither needs the peer. */
   static async open(training: Training, registry?: WorkerRegistry): Promise<TrainingRun> {
     const { options, table, trainer, logger } = training;
-    const labels = options.role === 'leader' ? await fitLabels(training, trainer.scalesLabels) : undefined;
+    const labels = options.role === 'leader' ? await fitLabels(training, trainer) : undefined;
     const target = labels?.finish();
     if (target) {
       await trainer.checkTarget(target);
       announceTask(training, target);
+      labels?.warnOfStrayLabels(logger);
     }
     const wanted = target ? leaderSchedule(training, target) : followerWishes(table, options);
     const dir = runDirectoryOf(options);
@@ -130,7 +131,9 @@ export class TrainingRun {
     const [{ plan, learner }, final] = [await this.load(), await store.read(step)];
     const model = await learner.export(final, context);
     const run = { table, options, protocol: 'fedbridge', plan: plan.value, progress: final.value, model } as const;
-    return (this.exported = await writeFinishedRun(dir, run));
+    this.exported = await writeFinishedRun(dir, run);
+    warnOfPerfectScore(context.logger, this.exported, plan.value.target);
+    return this.exported;
   }
 
   async close(): Promise<void> {
@@ -157,8 +160,7 @@ export class TrainingRun {
     if (step === undefined) {
       const runId = newRunId ?? peer.newRunId;
       if (runId === undefined) throw malformed('run id');
-      const labels =
-        role === 'leader' ? (this.unusedLabels ?? (await fitLabels(training, trainer.scalesLabels))) : undefined;
+      const labels = role === 'leader' ? (this.unusedLabels ?? (await fitLabels(training, trainer))) : undefined;
       this.unusedLabels = undefined;
       const fingerprint = await training.fingerprint(schedule, this.secret);
       await stored.begin(await makePlan(exchange, training, { runId, schedule, fingerprint }, fitter, labels));

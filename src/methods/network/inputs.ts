@@ -1,14 +1,11 @@
 // A party's own model and labels, checked against its data before it waits for anyone.
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
-import { deriveSeed } from '../../core/random.js';
-import { bytesOf, elementCount, formatShape } from '../../core/tensor.js';
+import { elementCount, formatShape } from '../../core/tensor.js';
 import type { TensorSpec } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
 import { columnsOfInputs } from '../../data/features/input-columns.js';
 import { PreprocessFitter } from '../../data/features/preprocess.js';
 import type { Target } from '../../data/features/target.js';
-import { idsOf } from '../../data/table/source.js';
-import type { Source } from '../../data/table/source.js';
 import { outputWidth } from '../../metrics/scores.js';
 import { readModel } from '../../onnx/analysis/model-file.js';
 import type { ModelFile } from '../../onnx/analysis/model-file.js';
@@ -84,31 +81,13 @@ export function preprocessFitter(
   });
 }
 
-export async function checkTarget({ options, source, modelFile }: NetworkInputs, target: Target): Promise<void> {
-  if (options.labelEpsilon !== undefined) {
-    if (target.loss === 'mse') {
-      throw invalidArgument(
-        '--label-epsilon flips classes, and these labels are amounts. Use --label-noise for regression.',
-      );
-    }
-    await checkIdsForFlips(source);
-  }
-  if (modelFile) checkLogits(target, modelFile);
-}
-
-/** Rows with one id would flip together, which would show the follower whether their labels are equal. */
-async function checkIdsForFlips(source: Source): Promise<void> {
-  const hashes: Uint8Array[] = [];
-  for (const id of source.blockIds) {
-    hashes.push(
-      bytesOf(BigUint64Array.from(idsOf(await source.read(id)), (text) => deriveSeed(text).readBigUInt64LE())),
+export function checkTarget({ options, modelFile }: NetworkInputs, target: Target): void {
+  if (options.labelEpsilon !== undefined && target.loss === 'mse') {
+    throw invalidArgument(
+      '--label-epsilon flips classes, and these labels are amounts. Use --label-noise for regression.',
     );
   }
-  const all = new BigUint64Array(new Uint8Array(Buffer.concat(hashes)).buffer).sort();
-  if (all.every((hash, at) => hash !== all[at - 1])) return;
-  throw invalidArgument(
-    `--label-epsilon flips each label by its id, and ${source.path} repeats an id. Give each row an id of its own.`,
-  );
+  if (modelFile) checkLogits(target, modelFile);
 }
 
 function checkLogits(target: Target, { name, outputs: [{ shape }] }: ModelFile): void {

@@ -30,6 +30,10 @@ export type NetworkSchedule = Schedule & Completed<typeof NETWORK_OPTIONS>;
 export interface FittedNetwork extends InputBinding {
   /** Seeds the weights and the dropout. It follows from the seed and this party's features, and never leaves the party. */
   privateSeed: string;
+  /** Under `--label-epsilon`, what the flips follow from. */
+  labelsDigest?: string;
+  /** The version that the plan's file says. */
+  formatVersion?: number;
 }
 
 export function completeSchedule(given: Schedule): NetworkSchedule {
@@ -79,7 +83,8 @@ export class NetworkLearner implements Learner<NetworkState> {
 
   static async create(inputs: NetworkInputs, plan: Plan<FittedNetwork>, secret?: Uint8Array): Promise<NetworkLearner> {
     const schedule = completeSchedule(plan.value.schedule);
-    const objective = plan.value.target && new Objective(plan.value.target, inputs.options, secret);
+    const { target, labelsDigest } = plan.value;
+    const objective = target && new Objective(target, inputs.options, secret, labelsDigest);
     return new NetworkLearner(inputs, plan, schedule, await loadModel(inputs, plan.value, schedule), objective);
   }
 

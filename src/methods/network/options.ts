@@ -15,7 +15,11 @@ export const PARAMETER_OPTIONS = group('Model', {
 
 export const NETWORK_OPTIONS = {
   ...group('Data', {
-    preprocess: option(oneOf('how', ['auto', 'none']), '', { ...FIXED, default: 'auto', isReported: true }),
+    preprocess: option(
+      oneOf('how', ['auto', 'standard', 'none']),
+      'auto withstands outliers; standard is the mean and deviation',
+      { ...FIXED, default: 'auto', isReported: true },
+    ),
   }),
   ...group('Model', {
     model: option(path('file'), "this party's ONNX model; default: a network built for the data", {

@@ -9,6 +9,7 @@ import type { NetworkInputs } from './inputs.js';
 import { NetworkLearner, completeSchedule } from './learner.js';
 import type { FittedNetwork } from './learner.js';
 import type { NetworkOptions } from './options.js';
+import { digestLabels } from './privacy/labels-digest.js';
 import { EARLY_STOPPING, INITIAL_STATE } from './steps/loop.js';
 import type { NetworkState } from './steps/loop.js';
 import { needsSecret } from './steps/objective.js';
@@ -16,16 +17,22 @@ import { needsSecret } from './steps/objective.js';
 export async function prepareNetwork(party: Party<NetworkOptions>): Promise<Trainer<FittedNetwork, NetworkState>> {
   const inputs = await readNetworkInputs(party);
   const { options } = party;
+  const flipsLabels = options.labelEpsilon !== undefined;
+  let labelsDigest: string | undefined;
   return {
     earlyStopping: EARLY_STOPPING,
     initialState: INITIAL_STATE,
     scalesLabels: options.preprocess !== 'none',
+    flipsLabels,
     needsSecret: needsSecret(options),
     // How long the leader works depends a little on its true labels.
-    hidesTimes: options.labelEpsilon !== undefined,
+    hidesTimes: flipsLabels,
     fingerprint: { model: inputs.modelFile?.digest, labelNoise: options.labelNoise || undefined },
     cut: inputs.cut,
-    checkTarget: (target) => checkTarget(inputs, target),
+    async checkTarget(target) {
+      checkTarget(inputs, target);
+      if (flipsLabels) labelsDigest = await digestLabels(party.source);
+    },
     completeSchedule,
     agree({ seed }, peerCut) {
       const cut = inputs.cut ?? acceptCut(inputs, peerCut);
@@ -35,7 +42,15 @@ export async function prepareNetwork(party: Party<NetworkOptions>): Promise<Trai
         finish(table, sharedRows) {
           const preprocess = fitter.finish();
           const features = encodeRows(preprocess, table, sharedRows).digest();
-          return { preprocess, cut, privateSeed: deriveSeed(seed, options.role, features).toString('hex') };
+          const privateSeed = deriveSeed(seed, options.role, features).toString('hex');
+          // The first release would pass over the digest, and go on with other flips.
+          return {
+            preprocess,
+            cut,
+            privateSeed,
+            labelsDigest,
+            formatVersion: labelsDigest ? 2 : preprocess.formatVersion,
+          };
         },
       };
     },

@@ -1,7 +1,8 @@
 // What a run's figures mean. The report, the closing summary and the progress lines all say it in these words.
-import { formatCount, formatDuration } from '../../core/text.js';
-import type { LeakScores, Scores, Summary } from '../../run/summary.js';
+import { formatCount, formatDuration, printable } from '../../core/text.js';
+import type { Scores, Summary } from '../../run/summary.js';
 
+const SOME_LEAK_AUC = 0.6;
 const HIGH_LEAK_AUC = 0.8;
 /**
  * From this share of the time on, we advise pipelining even if computing takes longer, since it hides nearly all
@@ -80,12 +81,41 @@ function linkFlags({ settings }: Summary): string {
   return flags.join(' and ');
 }
 
-/** A plain warning when the gradients give the labels away. */
-export function leakWarning(leak: LeakScores | undefined): string | undefined {
-  const worstAuc = Math.max(...[leak?.normAuc ?? 0, leak?.directionAuc ?? 0].filter(Number.isFinite));
-  if (worstAuc < HIGH_LEAK_AUC) return undefined;
-  return (
-    `The follower could work out the labels from the gradients that it received (leak AUC ${worstAuc.toFixed(2)}; ` +
-    '0.5 is a guess). If the labels are secret, set or raise --label-noise, or use --label-epsilon.'
-  );
+/** The worse of the two leak scores. They are measured only for two classes. */
+function worstLeakAuc({ leak }: Summary): number | undefined {
+  const scores = [leak?.normAuc, leak?.directionAuc].filter((auc): auc is number => Number.isFinite(auc));
+  return scores.length > 0 ? Math.max(...scores) : undefined;
+}
+
+export function isLeakHigh(summary: Summary): boolean {
+  return (worstLeakAuc(summary) ?? 0) >= HIGH_LEAK_AUC;
+}
+
+/** What protects the labels, how much of them the gradients gave away, and what would protect them more. */
+export function privacyFinding(summary: Summary): string {
+  const { role, rows, settings } = summary;
+  if (role === 'follower')
+    return "The leader received each shared row's activations, with no noise. They can leak this party's features.";
+  if (rows.train === 0) return 'No gradients were sent, so the follower learnt nothing of the labels.';
+  const inForce = ['label-epsilon', 'label-noise'].filter((flag) => settings[flag]);
+  const protection = inForce.map((flag) => `--${flag} ${printable(String(settings[flag]))}`).join(' and ');
+  const auc = worstLeakAuc(summary);
+  const verdict = isLeakHigh(summary)
+    ? `could work out ${inForce.length > 0 ? 'most of them' : 'the labels'}`
+    : (auc ?? 0) >= SOME_LEAK_AUC
+      ? 'could guess them better than by chance'
+      : 'could tell little of them, by the two attacks measured,';
+  const leak =
+    auc === undefined
+      ? 'The gradients that the follower received can give them away; the leak is measured only for two classes.'
+      : `The follower ${verdict} from the gradients that it received (leak AUC ${auc.toFixed(2)}; 0.5 is a guess).`;
+  const needsAdvice = auc === undefined ? inForce.length === 0 : auc >= SOME_LEAK_AUC;
+  const advice = needsAdvice ? ` If the labels are secret, ${privacyAdvice(summary)}.` : '';
+  return `The labels ${protection ? `are protected by ${protection}` : 'have no protection'}. ${leak}${advice}`;
+}
+
+function privacyAdvice({ settings }: Summary): string {
+  const noise = `${settings['label-noise'] ? 'raise' : 'set'} --label-noise`;
+  // Another epsilon would flip the labels afresh, and so spend more privacy. Amounts cannot be flipped at all.
+  return settings['label-epsilon'] || settings.loss === 'mse' ? noise : `${noise}, or use --label-epsilon`;
 }

@@ -8,7 +8,8 @@ import {
   formatSeconds,
   formatShare,
   isHigherBetter,
-  leakWarning,
+  isLeakHigh,
+  privacyFinding,
   SCORE_LABELS,
   scoreNames,
   speedAdvice,
@@ -20,7 +21,7 @@ import { STYLE } from './style.js';
 const MAX_COLUMNS = 120;
 
 export function page(summary: Summary, history: History): Markup {
-  const warning = leakWarning(summary.leak);
+  const warning = isLeakHigh(summary) ? privacyFinding(summary) : undefined;
   const cards = [
     lossFigure(summary, history),
     scoreFigure(summary, history),

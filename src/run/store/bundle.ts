@@ -4,7 +4,8 @@ import { checkFormatVersion } from '../../core/files.js';
 import { arrayOf, bytesOf } from '../../core/tensor.js';
 import type { NumericArray, NumericDType, Tensors } from '../../core/tensor.js';
 
-const BUNDLE_VERSION = 1;
+/** A bundle says version 1, unless its value has a `formatVersion` because older readers would misread it. */
+const BUNDLE_VERSION = 2;
 const DIGEST_BYTES = 32;
 const ALIGNMENT = 8;
 const NEWLINE = 10;
@@ -30,7 +31,7 @@ export function packBundle<Value>({ value, tensors }: Bundle<Value>): Uint8Array
     bytes: bytesOf(tensor.data as NumericArray),
   }));
   const header: Header<Value> = {
-    formatVersion: BUNDLE_VERSION,
+    formatVersion: (value as { formatVersion?: number } | undefined)?.formatVersion ?? 1,
     value,
     tensors: entries.map(({ name, dtype, shape, bytes }) => [name, dtype as NumericDType, shape, bytes.length]),
   };

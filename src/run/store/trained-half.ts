@@ -8,6 +8,8 @@ import { checkFormatVersion, writeFailure } from '../../core/files.js';
 import type { Role } from '../../core/role.js';
 import type { TensorSpec } from '../../core/tensor.js';
 import { flagOf, parseJson } from '../../core/text.js';
+import { parseProfile } from '../../data/checks/profile.js';
+import type { Profile } from '../../data/checks/profile.js';
 import { parsePreprocess } from '../../data/features/preprocess.js';
 import type { Preprocess } from '../../data/features/preprocess.js';
 import { parseTarget } from '../../data/features/target.js';
@@ -24,12 +26,16 @@ export interface InputBinding {
   idColumn?: string;
   labelColumn?: string;
   target?: Target;
+  /** Of the training rows. The first release stored none. */
+  profile?: Profile;
 }
 
 export interface TrainedHalf extends InputBinding {
   modelPath: string;
   /** The same in the two halves of one run, and in no other. */
   pairing: string;
+  /** The weight that the model was trained with, whether or not `target` corrects for it. */
+  positiveWeight?: number;
 }
 
 /** A run with a Fedlearner peer had no handshake in which to agree on one. */
@@ -40,6 +46,7 @@ const STORED_SUMMARY = z.object({
   runId: z.string().optional(),
   steps: z.number(),
   modelSha256: z.string(),
+  settings: z.object({ 'positive-weight': z.number().optional() }).optional(),
 });
 const STORED_BINDING = z.looseObject({ idColumn: z.string().optional(), labelColumn: z.string().optional() });
 
@@ -52,14 +59,14 @@ export async function writeTrainedHalf(
   binding: InputBinding,
   summary: Summary,
 ): Promise<Summary> {
-  const { preprocess, cut, idColumn, labelColumn, target } = binding;
+  const { preprocess, cut, idColumn, labelColumn, target, profile } = binding;
   await mkdir(dir, { recursive: true, mode: 0o700 }).catch((cause: unknown) =>
     Promise.reject(writeFailure(dir, cause)),
   );
   await writeIfChanged(join(dir, RUN_FILES.model), model);
   await writeIfChanged(
     join(dir, RUN_FILES.preprocess),
-    toJsonText({ ...preprocess, idColumn, labelColumn, target, cut }),
+    toJsonText({ ...preprocess, idColumn, labelColumn, target, cut, profile }),
   );
   const complete = { ...summary, modelSha256: sha256(model) };
   await writeIfChanged(join(dir, RUN_FILES.summary), toJsonText(complete));
@@ -111,5 +118,7 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
     idColumn: stored.idColumn,
     labelColumn: stored.labelColumn,
     target: role === 'leader' ? parseTarget(stored.target, path) : undefined,
+    profile: stored.profile === undefined ? undefined : parseProfile(stored.profile, path),
+    positiveWeight: summary.settings?.['positive-weight'],
   };
 }

@@ -8,6 +8,8 @@ export interface FlipOptions {
   secret: Uint8Array;
   epsilon: number;
   classCount: number;
+  /** From `digestLabels`. Only a run that began before flips depended on the labels has none. */
+  labelsDigest?: string;
 }
 
 export interface NoiseOptions {
@@ -29,12 +31,19 @@ export function flipProbability(epsilon: number, classCount: number): number {
   return (classCount - 1) / (Math.exp(epsilon) + classCount - 1);
 }
 
-/** Randomized response on class indices; NaN, for no label, stays NaN. A row flips alike in every run and order. */
+/**
+ * Randomized response on class indices. NaN, for no label, stays NaN.
+ *
+ * The same labels always flip alike, so a rerun tells the follower nothing new. If any label differs, every row is
+ * drawn afresh. Were only the changed rows drawn afresh, a row that differed between two runs would be a changed one.
+ */
 export function flipLabels(labels: Float32Array, ids: string[], options: FlipOptions): Float32Array {
-  const { secret, epsilon, classCount } = options;
+  const { secret, epsilon, classCount, labelsDigest } = options;
   const probability = flipProbability(epsilon, classCount);
   // With the same draws at two epsilons, a label that differed between the runs would be known for certain.
-  const key = deriveKey(secret, 'label flips', epsilon, classCount).toString('hex');
+  const key = deriveKey(secret, 'label flips', epsilon, classCount, ...(labelsDigest ? [labelsDigest] : [])).toString(
+    'hex',
+  );
   return labels.map((label, row) => {
     const digest = hash('sha3-256', key + ids[row]); // SHA-3 with a key in front is a sound keyed hash.
     if (uniformOf(digest, 0) >= probability) return label;

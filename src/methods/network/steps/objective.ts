@@ -40,6 +40,7 @@ export class Objective {
     readonly target: Target,
     private readonly options: ObjectiveOptions,
     private readonly secret: Uint8Array = new Uint8Array(),
+    private readonly labelsDigest?: string,
   ) {
     const classCount = target.classes?.length ?? 0;
     this.flipProbability = options.labelEpsilon === undefined ? 0 : flipProbability(options.labelEpsilon, classCount);
@@ -52,7 +53,8 @@ export class Objective {
     if (epsilon === undefined) return { actual, seen: actual };
     const ids = Array.from(rows, (row) => idsOf(table)[row]);
     const classCount = this.target.classes?.length ?? 0;
-    return { actual, seen: flipLabels(actual, ids, { secret: this.secret, epsilon, classCount }) };
+    const { secret, labelsDigest } = this;
+    return { actual, seen: flipLabels(actual, ids, { secret, epsilon, classCount, labelsDigest }) };
   };
 
   /** `share` is these rows' fraction of the whole batch, so that the workers' losses and gradients add up to its mean. */
