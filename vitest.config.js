@@ -12,8 +12,8 @@ export default defineConfig(({ mode }) => ({
     env: { ORT_DISABLE_TELEMETRY: '1', ...(mode !== 'releases' && { NODE_EXTRA_CA_CERTS: '' }) },
     testTimeout: 120_000,
     hookTimeout: 120_000,
-    // Tests spend about half their time waiting, so four fill two cores.
-    maxWorkers: mode === 'servers' ? 1 : 4,
+    // On two cores, a third fills the time that the others spend waiting.
+    maxWorkers: mode === 'servers' ? 1 : 3,
     // Test files share a process, so that the source is loaded and compiled once. Each test undoes what it changes.
     isolate: false,
     restoreMocks: true,
