@@ -7,14 +7,13 @@ import tseslint from 'typescript-eslint';
 const FLAG_IN_TEXT = '/(^|[^-\\w])--[a-z]/';
 
 export default tseslint.config(
-  { ignores: ['.ci/tools', 'dist', 'fedbridge-out', 'src/**/gen', 'test/fixtures'] },
+  // AssemblyScript has types and decorators of its own, which its compiler checks.
+  { ignores: ['.ci/tools', 'dist', 'fedbridge-out', 'src/**/gen', 'src/**/*.as.ts', 'test/fixtures'] },
   { languageOptions: { globals: globals.node } },
   js.configs.recommended,
   tseslint.configs.recommended,
   {
     files: ['src/**/*.ts'],
-    // AssemblyScript has types of its own, which its compiler checks.
-    ignores: ['src/**/*.as.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -50,7 +50,7 @@ async function measure(file) {
   const readMs = performance.now() - beganMs;
   const peakBytes = process.resourceUsage().maxRSS * 1024 - restingBytes;
 
-  const rows = Int32Array.from(table.ids.keys());
+  const rows = new Int32Array(table.rowCount).map((_, row) => row);
   const fitter = new PreprocessFitter(table.schema, { mode: 'auto' });
   fitter.add(table, rows);
   const preprocess = fitter.finish();

@@ -1,4 +1,4 @@
-// Loaded into a party with --import. As the process ends, it adds its peak memory to the JSON log.
+// Loaded into a party with --import. As the process ends, it adds its peak memory and CPU time to the JSON log.
 import { existsSync, readFileSync, writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 
@@ -10,4 +10,9 @@ function peakKiB() {
   return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(STATUS_FILE, 'utf8'))[1]);
 }
 
-if (isMainThread) process.on('exit', () => writeSync(2, `${JSON.stringify({ peakMiB: peakKiB() / 1024 })}\n`));
+function report() {
+  const { user, system } = process.cpuUsage();
+  writeSync(2, `${JSON.stringify({ peakMiB: peakKiB() / 1024, cpuSeconds: (user + system) / 1e6 })}\n`);
+}
+
+if (isMainThread) process.on('exit', report);

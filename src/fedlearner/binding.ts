@@ -5,6 +5,7 @@ import { fixedWidth } from '../data/features/input-columns.js';
 import type { ModelFile } from '../onnx/analysis/model-file.js';
 import { checkOwnCut } from '../protocol/cut.js';
 import { allRows } from '../data/table/source.js';
+import { columnsOf } from '../run/store/trained-half.js';
 import type { InputBinding } from '../run/store/trained-half.js';
 import { RowInspector, fitLabels } from '../methods/labels.js';
 import { checkTarget, preprocessFitter } from '../methods/network/inputs.js';
@@ -62,7 +63,6 @@ export async function fitBinding(inputs: NetworkInputs): Promise<InputBinding> {
     cut,
     target,
     profile: inspector?.finish(),
-    idColumn: source.first.idColumn,
-    labelColumn: source.first.labels?.column,
+    ...columnsOf(source.first),
   };
 }

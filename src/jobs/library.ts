@@ -8,6 +8,9 @@ import type { JobOptions } from '../run/context.js';
 import type { Summary } from '../run/summary.js';
 import { runJob } from './common/run-job.js';
 import type { Job } from './common/run-job.js';
+import { matchJob } from './match/match.js';
+import type { MatchResult } from './match/match.js';
+import type { MATCH_OPTIONS } from './match/options.js';
 import type { PUBLIC_PREDICT_OPTIONS } from './predict/options.js';
 import type { PredictResult } from './predict/output.js';
 import { predictJob } from './predict/predict.js';
@@ -22,6 +25,15 @@ export interface PredictOptions extends LinkOptions, Given<typeof PUBLIC_PREDICT
   data: string;
 }
 
+export interface MatchOptions extends LinkOptions, Given<typeof MATCH_OPTIONS> {
+  data: string;
+}
+
+/** Finds the ids that this party shares with its peer, or with `countOnly` just how many. */
+export function match(options: MatchOptions): Promise<MatchResult> {
+  return runFromLibrary('match', matchJob, options);
+}
+
 /** Trains this party's half with its peer, resuming the run in `out` if there is one. Resolves to `summary.json`. */
 export function train(options: TrainOptions): Promise<Summary> {
   return runFromLibrary('train', trainJob, options) as Promise<Summary>;
@@ -32,7 +44,7 @@ export function predict(options: PredictOptions): Promise<PredictResult> {
   return runFromLibrary('predict', predictJob, options);
 }
 
-const LIBRARY_SCHEMAS = [trainJob.options, predictJob.options];
+const LIBRARY_SCHEMAS = [trainJob.options, predictJob.options, matchJob.options];
 
 /** The options of the link and the runner that have no flag. */
 const WITHOUT_FLAG = [

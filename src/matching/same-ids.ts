@@ -9,16 +9,19 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Exchange } from '../link/bridge/exchange.js';
 import { publicError } from '../core/errors.js';
 import { deriveSeed } from '../core/random.js';
+import type { PackedIds } from '../data/ids/packed-ids.js';
 import { receiveBytes, receiveCount, sendBytes, sendCount } from '../protocol/bytes.js';
 
 const GROUP = 'modp15';
 const ELEMENT_BYTES = 384;
 const IDS_PER_TURN = 16_384;
 
+type IdList = Pick<PackedIds, 'length' | 'slice'>;
+
 const toNumber = (bytes: Uint8Array): bigint => BigInt(`0x${Buffer.from(bytes).toString('hex')}`);
 const toElement = (value: bigint): Buffer => Buffer.from(value.toString(16).padStart(2 * ELEMENT_BYTES, '0'), 'hex');
 
-async function generatorOf(ids: string[], prime: bigint): Promise<Buffer> {
+async function generatorOf(ids: IdList, prime: bigint): Promise<Buffer> {
   // The spare 256 bits make the remainder uniform.
   const hash = createHash('shake256', { outputLength: ELEMENT_BYTES + 32 }).update('fedbridge same ids v1 list\0');
   for (let from = 0; from < ids.length; from += IDS_PER_TURN) {
@@ -30,7 +33,7 @@ async function generatorOf(ids: string[], prime: bigint): Promise<Buffer> {
 }
 
 /** Whether the peer holds the same ids in the same order. Takes one iteration; both parties learn the answer. */
-export async function verifySameIds(exchange: Exchange, ids: string[]): Promise<{ same: boolean; peerCount: number }> {
+export async function verifySameIds(exchange: Exchange, ids: IdList): Promise<{ same: boolean; peerCount: number }> {
   const group = getDiffieHellman(GROUP);
   group.generateKeys();
   const prime = toNumber(group.getPrime());

@@ -4,7 +4,10 @@ import { list, oneOf, text, whole } from './values.js';
 
 /** For every command that reads data. */
 export const READING_OPTIONS = group('Data', {
-  idColumn: option(text('name'), 'default: id, or as in training'),
+  idColumn: option(text('names'), 'one column, or several as A,B; default: id, or as in training'),
+  idFormat: option(text('kind'), 'exact, caseless, number, email or phone:COUNTRY; default: exact, or as in training', {
+    resume: 'fixed',
+  }),
   labelColumn: option(text('name'), "the leader's; default: label, or as in training", { role: 'leader' }),
   dateFormat: option(text('form'), 'such as DD/MM/YYYY', { isRare: true }),
   duplicates: option(oneOf('rule', ['refuse', 'first']), 'for repeated ids; default: refuse', { isRare: true }),
@@ -18,5 +21,5 @@ export const COLUMN_OPTIONS = group('Data', {
 });
 
 export const MATCHING_OPTIONS = group('Privacy', {
-  minOverlap: option(whole('rows'), 'the follower refuses a smaller intersection', { role: 'follower', isRare: true }),
+  minOverlap: option(whole('rows'), 'refuse a smaller intersection', { isRare: true }),
 });

@@ -44,6 +44,9 @@ export const TRAINING_DETAILS = defineMessage(
 /** What the handshake of `predict` and `serve` adds: the run that this party's half is of. */
 export const SCORING_DETAILS = defineMessage('handshake', { pairing: z.string() });
 
+/** What the handshake of `match` adds: whether the leader wants a count in full. */
+export const MATCH_DETAILS = defineMessage('handshake', { exact: z.boolean() });
+
 export type DetailsOf<Declared> = Declared extends Message<infer Details> ? Details : never;
 
 export interface Introduction {

@@ -32,6 +32,8 @@ export const BLOCK = defineMessage('block', { id: z.string().optional() }, { id:
 export const BLOCK_ANSWER = defineMessage('block', { has: z.boolean() });
 /** Both say it before they fail, so that each can word the error for its own user. */
 export const NO_SHARED_IDS = defineMessage('no-shared-ids', {});
+/** Each party of `match` says that it accepts the result. */
+export const MATCHED = defineMessage('matched', {});
 /** The ranks that a party has now, the fewest that it would start with, and whether it has waited long enough. */
 export const WORKERS = defineMessage(
   'workers',

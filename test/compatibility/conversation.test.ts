@@ -12,6 +12,8 @@ const JSON_NAMES = ['handshake', 'block', 'verdict', 'finished'];
 /** The order of a JSON object's keys means nothing, so lines are compared with theirs parsed. */
 const parsed = (text) =>
   text.split('\n').map((line) => line.split(/ (?=\{)/).map((part, at) => (at ? JSON.parse(part) : part)));
+/** The first release passes over the features that a handshake offers, so they may grow. */
+const withoutFeatures = (text) => text.replace(/"features":\[[^\]]*\],/g, '');
 const recorded = (name) => parsed(fs.readFileSync(path.join(import.meta.dirname, '__snapshots__', name), 'utf8'));
 
 function record() {
@@ -45,7 +47,7 @@ test('training and then predicting', async () => {
     out: out[role],
     ...(role === 'leader' && { epochs: 1, batchSize: 5, codec: 'int8' }),
   }));
-  expect(parsed(take())).toEqual(recorded('train.txt'));
+  expect(parsed(withoutFeatures(take()))).toEqual(recorded('train.txt'));
   await both(predict, (role) => ({ from: out[role], out: path.join(scratch(), 'scores.csv') }));
-  expect(parsed(take())).toEqual(recorded('predict.txt'));
+  expect(parsed(withoutFeatures(take()))).toEqual(recorded('predict.txt'));
 });

@@ -5,7 +5,7 @@ import { ThreadPool } from '../../src/core/thread-pool.js';
 import { Random, deriveSeed } from '../../src/core/random.js';
 import { flipLabels } from '../../src/methods/network/privacy/label-protection.js';
 import { receiveBytes, sendBytes, sendCount } from '../../src/protocol/bytes.js';
-import { verifySameIds } from '../../src/matching/ecdh/psi.js';
+import { verifySameIds } from '../../src/matching/same-ids.js';
 import { connectPair } from '../support/pair.js';
 
 const hex = (bytes) => Buffer.from(bytes).toString('hex');

@@ -65,7 +65,7 @@ describe('a file as people save it', () => {
   test('is read cell for cell', async () => {
     const table = await read(CLEAN, { labelColumn: 'label' });
     expect(table.schema.columns.map(({ kind }) => kind)).toEqual(['number', 'number', 'category', 'date']);
-    expect(table.ids).toEqual(ROWS.map(([id]) => id));
+    expect([...table.ids]).toEqual(ROWS.map(([id]) => id));
     expect(valuesOf(table, 'spend')).toEqual(ROWS.map((row) => Math.fround(row[2])));
     expect(valuesOf(table, 'visits')).toEqual(ROWS.map((row) => parseInt(row[3])));
     expect(valuesOf(table, 'city')).toEqual(ROWS.map((row) => row[4].toLowerCase()));
@@ -79,7 +79,7 @@ describe('a file as people save it', () => {
   });
 
   test('may have a title that mentions the id column', async () => {
-    expect((await read('ID,export 7\nid,x,y\na,1,2\nb,3,4\n')).ids).toEqual(['a', 'b']);
+    expect([...(await read('ID,export 7\nid,x,y\na,1,2\nb,3,4\n')).ids]).toEqual(['a', 'b']);
   });
 
   test.each([65_533, 65_534, 65_535, 65_536])('may have its first accent at byte %i', async (at) => {
@@ -94,7 +94,7 @@ describe('a file as people save it', () => {
   });
 
   test('may have a single column', async () => {
-    expect((await read('id\na\nb\n')).ids).toEqual(['a', 'b']);
+    expect([...(await read('id\na\nb\n')).ids]).toEqual(['a', 'b']);
   });
 });
 

@@ -85,8 +85,8 @@ describe('a format', () => {
   test('makes duplicates of ids that become equal, and keeps the spelling', async () => {
     const file = idFile(['7', '008', '9', '8.0']);
     await expect(read(file, { idFormat: 'number' })).rejects.toEqual(refusal(/"8.0" is also on line 3, as "008"/));
-    const { rowIds } = await read(file, { idFormat: 'number', duplicates: 'first' });
-    expect([[...rowIds], range(3).flatMap((row) => rowIds.spelling(row))]).toEqual([
+    const { ids } = await read(file, { idFormat: 'number', duplicates: 'first' });
+    expect([[...ids], range(3).flatMap((row) => ids.spelling(row))]).toEqual([
       ['7', '8', '9'],
       ['7', '008', '9'],
     ]);
@@ -109,11 +109,11 @@ describe('several id columns', () => {
       idFormat: 'email,number',
     });
     expect([table.idColumn, table.schema.columns.length]).toEqual(['mail,Month', 1]);
-    expect([table.rowIds.at(1), table.rowIds.spelling(1)]).toEqual(['a@b.c\x002', ['A@b.c', '02']]);
+    expect([table.ids.at(1), table.ids.spelling(1)]).toEqual(['a@b.c\x002', ['A@b.c', '02']]);
   });
 
   test('give way to a column of that very name', async () => {
-    expect([...(await read('a;b;a,b\n1;2;k\n', { idColumn: 'a,b' })).rowIds]).toEqual(['k']);
+    expect([...(await read('a;b;a,b\n1;2;k\n', { idColumn: 'a,b' })).ids]).toEqual(['k']);
   });
 
   test('must all be filled', () =>

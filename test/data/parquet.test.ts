@@ -15,7 +15,7 @@ test.each(['none', 'snappy', 'gzip', 'zstd', 'brotli', 'lz4'])(
   async (codec) => {
     const parquet = await readFixture(`people-${codec}.parquet`, { labelColumn: 'label' });
     const csv = await readFixture('people.csv', { labelColumn: 'label' });
-    expect(parquet.ids[0]).toBe('9007199254740993');
+    expect(parquet.ids.at(0)).toBe('9007199254740993');
     expect(parquet.schema).toEqual(csv.schema);
     expect(digestRows(parquet)).toBe(digestRows(csv));
     expect(featureDigest(parquet)).toBe(featureDigest(csv));

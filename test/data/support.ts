@@ -31,7 +31,7 @@ export const encodeAll = (preprocess, table) => encodeRows(preprocess, table, al
 
 /** The digest of the features, with the rows in the order of their ids. */
 export function featureDigest(table) {
-  const rows = allRows(table).sort((a, b) => (table.ids[a] < table.ids[b] ? -1 : 1));
+  const rows = allRows(table).sort((a, b) => (table.ids.at(a) < table.ids.at(b) ? -1 : 1));
   return Buffer.from(encodeRows(fit(table, {}, rows), table, rows).digest()).toString('hex');
 }
 

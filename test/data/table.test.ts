@@ -58,18 +58,18 @@ describe('ids', () => {
 
   test('are text', async () => {
     const ids = ['007', '7', '7.0', 'A', 'a', '12345678901234567890123'];
-    expect((await read(csv([['id'], ...ids.map((id) => [id])]))).ids).toEqual(ids);
+    expect([...(await read(csv([['id'], ...ids.map((id) => [id])]))).ids]).toEqual(ids);
   });
 
   test('may repeat on request', async () => {
     const first = await read(REPEATS, { duplicates: 'first' });
-    expect([first.ids, valuesOf(first), [...first.places]]).toEqual([
+    expect([[...first.ids], valuesOf(first), [...first.places]]).toEqual([
       ['a', 'b'],
       [1, 4],
       [2, 5],
     ]);
     expect(await warningsOf(REPEATS, { duplicates: 'first' })).toEqual([expect.stringMatching(/left out 2 rows/)]);
-    expect((await read(REPEATS, { duplicates: 'keep' })).ids).toEqual(['a', '', 'a', 'b']);
+    expect([...(await read(REPEATS, { duplicates: 'keep' })).ids]).toEqual(['a', '', 'a', 'b']);
   });
 
   test('are described without being shown', () => {

@@ -56,7 +56,7 @@ describe('TFRecord', () => {
     for (const [i, id] of (await listBlocks(dir)).entries()) {
       const table = await readTable(await blockPath(dir, id));
       const records = json('blocks.json').records.slice(5 * i, 5 * i + 5);
-      expect(table.ids).toEqual(records.map((row) => row.example_id));
+      expect([...table.ids]).toEqual(records.map((row) => row.example_id));
       for (const name of ['x', 'y', 'pixels', 'slots']) {
         expect(valuesOf(table, name)).toEqual(records.flatMap((row) => row[name].map((value) => value + 0)));
       }

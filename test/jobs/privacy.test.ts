@@ -145,7 +145,9 @@ describe('--min-overlap', () => {
   it.each(['psi', 'ordered'])('refuses too few rows after %s, and takes enough', async (align) => {
     const ends = await attempt(train, writeTables(few), QUICK, { align, follower: { minOverlap: 21 } });
     for (const role of ROLES) expectError(ends[role], 'MISMATCH', /--min-overlap/);
-    await trainBoth(writeTables(few), QUICK, { align, follower: { minOverlap: 20 } });
+    const byLeader = await attempt(train, writeTables(few), QUICK, { align, leader: { minOverlap: 21 } });
+    for (const role of ROLES) expectError(byLeader[role], 'MISMATCH', /leader's --min-overlap/);
+    await trainBoth(writeTables(few), QUICK, { align, minOverlap: 20 });
   });
 
   it('holds in predicting, and is refused where it could not', async () => {

@@ -52,6 +52,25 @@ it('finds an id however its accents are composed', async () => {
   expect(predictions).toMatchObject([id, id.normalize()].map((asked) => ({ id: asked, score: expect.any(Number) })));
 });
 
+it('finds an id of several columns in any spelling that the format allows', async () => {
+  const rows = customers().map((row) => ({ ...row, month: '07' }));
+  const columns = {
+    leader: ['id', 'month', 'tenure', 'region'],
+    follower: ['id', 'month', 'spending', 'subscription'],
+  };
+  const tables = writeTables(rows, { leader: { columns: columns.leader }, follower: { columns: columns.follower } });
+  const { ask } = await startBoth(scoring(trained, tables), { idColumn: 'id,month', idFormat: 'caseless,number' });
+  const asked = [
+    [IDS[0].toUpperCase(), '7.0'],
+    [IDS[0], 'July'],
+  ];
+  expect((await (await ask(asked)).json()).predictions).toMatchObject([
+    { id: asked[0], score: expect.any(Number) },
+    { id: asked[1], score: null },
+  ]);
+  for (const id of [IDS[0], [IDS[0]]]) expect((await (await ask([id])).json()).error).toMatch('[["id","month"]]');
+});
+
 it('refuses malformed requests, and goes on', async () => {
   const { call, post, ask } = await startBoth();
   for (const body of ['', '{', '[]', 'null', '{"ids":"a"}', '{"ids":[1]}', '{"id":["a"]}', Buffer.of(255)]) {
@@ -144,7 +163,7 @@ describe('in simulated time', () => {
   /** A queue whose rounds end when the test says so. */
   async function manualQueue() {
     simulateTime();
-    const [queue, rounds] = [new RequestQueue(), []];
+    const [queue, rounds] = [new RequestQueue(['id']), []];
     const ask = (ids) => new Promise((resolve) => rounds.push({ ids, end: () => resolve(ids.map((id) => ({ id }))) }));
     void queue.serve(ask, 1000, new Promise(() => {}));
     rounds.pop().end();

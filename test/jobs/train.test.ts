@@ -259,7 +259,6 @@ describe('before it waits, a party refuses', () => {
     ['leader', { positiveLabel: 'nothing' }, /"nothing"/],
     ['leader', { loss: 'mse' }, /"(stayed|churned)"/],
     ['leader', { preprocess: 'none' }, /"region"/],
-    ['leader', { minOverlap: 5 }, /--min-overlap is for the follower/],
     ['leader', { labelNoise: 1, secretFile: '/nothing/secret' }, /secret file .* does not exist/],
     ['leader', { model: wideDeep, input: { numbers: ['nothing'], category: ['region'] } }, /"nothing"/],
     ['leader', { model: wideDeep, input: { nothing: ['tenure'] } }, /"nothing"/],

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { verifySameIds } from '../../src/matching/ecdh/psi.js';
+import { verifySameIds } from '../../src/matching/same-ids.js';
 import { exchangePair } from '../support/exchange-pair.js';
 
 const verify = (a, b, pair = exchangePair()) =>

@@ -1,4 +1,5 @@
 // Every command, in the order of the help. `../commands/NAME.ts` runs it.
+import { MATCH_OPTIONS } from '../../jobs/match/options.js';
 import { PREDICT_OPTIONS } from '../../jobs/predict/options.js';
 import { SERVE_OPTIONS } from '../../jobs/serve/options.js';
 import { TRAIN_OPTIONS } from '../../jobs/train/options.js';
@@ -34,6 +35,17 @@ export const COMMANDS = {
   demo: {
     summary: 'run both parties here, on the bundled example',
     options: { out: option(path('dir'), '', { default: 'fedbridge-out/demo' }) },
+  },
+  match: {
+    summary: 'find the ids that both parties hold',
+    options: withPeer({
+      ...MATCH_OPTIONS,
+      ...group('General', { json: option(onOff, 'print the counts for programs') }),
+    }),
+    examples: [
+      'fedbridge match --role leader --peer localhost:50052 --data bank.csv --out shared.csv',
+      'fedbridge match --role follower --peer localhost:50051 --data shop.csv',
+    ],
   },
   predict: {
     summary: 'score new rows with the peer',

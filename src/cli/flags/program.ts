@@ -40,7 +40,9 @@ export function buildProgram(): Command {
     .enablePositionalOptions()
     .configureOutput({
       outputError: (text, write) =>
-        write(text.replace(/(too many arguments for '(train|predict|serve)'.*)/, '$1 Give the data with --data.')),
+        write(
+          text.replace(/(too many arguments for '(train|match|predict|serve)'.*)/, '$1 Give the data with --data.'),
+        ),
     })
     .exitOverride();
   for (const [name, schema] of Object.entries(COMMANDS)) addCommand(program, name, schema);

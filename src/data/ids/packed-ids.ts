@@ -11,6 +11,17 @@ export interface IdPage<Bytes = Uint8Array> {
   offsets: Uint32Array;
 }
 
+/** Ids end to end, as they are stored. */
+export interface FlatIds {
+  bytes: Uint8Array;
+  lengths: Int32Array;
+}
+
+export function* unflatten({ bytes, lengths }: FlatIds): Iterable<string> {
+  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  for (let i = 0, at = 0; i < lengths.length; i++) yield buffer.toString('utf8', at, (at += lengths[i]));
+}
+
 export class PackedIds implements Iterable<string> {
   length = 0;
   /** All but the last are full. The last has room to spare. */
@@ -48,6 +59,20 @@ export class PackedIds implements Iterable<string> {
 
   *[Symbol.iterator](): Iterator<string> {
     for (let row = 0; row < this.length; row++) yield this.at(row);
+  }
+
+  flatten(rows: Int32Array): FlatIds {
+    const lengths = rows.map((row) => {
+      const { offsets } = this.pages[row >>> PAGE_BITS];
+      return offsets[(row % PAGE_IDS) + 1] - offsets[row % PAGE_IDS];
+    });
+    const bytes = new Uint8Array(lengths.reduce((sum, length) => sum + length, 0));
+    for (let i = 0, at = 0; i < rows.length; i++) {
+      const page = this.pages[rows[i] >>> PAGE_BITS];
+      const from = page.offsets[rows[i] % PAGE_IDS];
+      for (let k = 0; k < lengths[i]; k++) bytes[at++] = page.bytes[from + k];
+    }
+    return { bytes, lengths };
   }
 
   /** A page without its spare room. */

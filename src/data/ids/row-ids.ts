@@ -1,7 +1,10 @@
 // The ids of a table's rows. The list holds each id's key, which is what the parties compare (id-format.ts), in packed
 // bytes (packed-ids.ts). The file's own spelling is kept beside it, for what this party writes out.
-import { type IdFormat, joinColumns, splitColumns } from './id-format.js';
+import { type IdFormat, InvalidId, joinColumns, splitColumns } from './id-format.js';
 import { PackedIds } from './packed-ids.js';
+
+/** An id as users write it: a text, or with several id columns a list of texts. */
+export type WrittenId = string | string[];
 
 export class RowIds extends PackedIds {
   /** Empty for an id that is spelt as its key. It ends at the last id that is not. */
@@ -22,6 +25,20 @@ export class RowIds extends PackedIds {
       this.spellings.push(spelling);
     }
     this.push(key);
+  }
+
+  /** The key of an id that comes from elsewhere, such as a request. Undefined if the format cannot parse it. */
+  keyOf(id: WrittenId): string | undefined {
+    try {
+      return this.format.keyOf([id].flat().map((text) => text.normalize()));
+    } catch (caught) {
+      if (caught instanceof InvalidId) return undefined;
+      throw caught;
+    }
+  }
+
+  written(row: number): WrittenId {
+    return this.columns.length === 1 ? this.spelling(row)[0] : this.spelling(row);
   }
 
   /** The text of each id column in the file. */

@@ -9,9 +9,9 @@ const MAX_INSERTION_SORT = 48;
 const ROWS_PER_TURN = 2 ** 17;
 
 /** Sorts `rows` in place, giving the event loop its turns, and returns them. */
-export async function sortByIds(ids: PackedIds, rows: Int32Array): Promise<Int32Array> {
+export async function sortByIds(ids: PackedIds, rows: Int32Array, signal?: AbortSignal): Promise<Int32Array> {
   const sorter = new Sorter(ids, rows);
-  while (sorter.sortSome()) await yieldToEventLoop();
+  while (sorter.sortSome()) await yieldToEventLoop(undefined, { signal });
   return rows;
 }
 

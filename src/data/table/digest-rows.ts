@@ -45,7 +45,7 @@ export function digestRows(table: Table, rows?: Int32Array): string {
   const { ids, labels, isValid } = table;
   const labelKeys = labels?.texts.map((text, code) => labelKey(text, labels.numbers[code]));
   chosen.forEach((row, i) => {
-    hashes.addText(i, ids?.[row] ?? '');
+    hashes.addText(i, ids?.at(row) ?? '');
     hashes.addText(i, labelKeys?.[labels?.codes[row] ?? -1] ?? '');
     hashes.addNumber(i, isValid?.[row] ?? 0);
   });

@@ -198,5 +198,3 @@ export async function explainRefusal(
       `them all, as in ${flagOf('idColumn')} customer,month. Otherwise merge the rows, or remove the wrong ones.`,
   );
 }
-
-export { describeIds } from '../ids/id-kinds.js';

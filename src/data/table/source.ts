@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { deriveSeed } from '../../core/random.js';
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { flagOf, quoted } from '../../core/text.js';
+import type { RowIds } from '../ids/row-ids.js';
 import { blockPath, listBlocks } from '../read/blocks.js';
 import { readTable } from './read-table.js';
 import { digestRows } from './digest-rows.js';
@@ -14,7 +15,7 @@ export function allRows({ rowCount }: { rowCount: number }): Int32Array {
   return new Int32Array(rowCount).map((_, row) => row);
 }
 
-export function idsOf(table: Table): string[] {
+export function idsOf(table: Table): RowIds {
   if (table.ids) return table.ids;
   throw invalidArgument(`${table.path} has no ids. Name their column with ${flagOf('idColumn')}.`);
 }

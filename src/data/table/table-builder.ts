@@ -37,9 +37,9 @@ export class TableBuilder {
     const kept = this.keptRows(batch);
     const { maxRows = MAX_ROWS } = this.options;
     if (this.rowCount > maxRows) {
+      const advice = maxRows === MAX_ROWS ? ' Split it into a directory of blocks.' : '';
       throw dataError(
-        `${this.source.path} has more than ${formatCount(maxRows)} rows, which is the limit for one file. ` +
-          'Split it into a directory of blocks.',
+        `${this.source.path} has more than ${formatCount(maxRows)} rows, which is the limit for one file.${advice}`,
       );
     }
     this.labels?.add(kept);
@@ -65,19 +65,15 @@ export class TableBuilder {
     const labels = this.labels?.finish();
     // A later block may be empty, and so may a file to score.
     if (this.rowCount === 0 && !this.options.schema) throw dataError(`${path} has column names but no rows.`);
-    const rowIds = this.ids?.finish();
-    let ids: string[] | undefined;
+    const ids = this.ids?.finish();
     return {
       path,
       unit,
       format,
       description,
       rowCount: this.rowCount,
-      idColumn: rowIds?.columns.join(),
-      rowIds,
-      get ids() {
-        return (ids ??= rowIds && [...rowIds]);
-      },
+      idColumn: ids?.columns.join(),
+      ids,
       schema: this.options.schema ?? { columns: this.formats.features.map(schemaOf) },
       columns,
       labels,

@@ -60,9 +60,7 @@ export interface Table extends Origin {
   readonly rowCount: number;
   /** Several are separated by commas. */
   readonly idColumn: string | undefined;
-  readonly rowIds: RowIds | undefined;
-  /** The same as strings, which are made when first asked for. */
-  readonly ids: string[] | undefined;
+  readonly ids: RowIds | undefined;
   readonly schema: Schema;
   /** In the order of `schema.columns`. */
   readonly columns: Column[];

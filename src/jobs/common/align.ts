@@ -5,9 +5,12 @@ import type { Logger } from '../../core/logger.js';
 import { otherRole } from '../../core/role.js';
 import type { Role } from '../../core/role.js';
 import { formatCount, quoted } from '../../core/text.js';
-import { describeIds } from '../../data/table/ids.js';
+import { describeIds, unmatchedKinds } from '../../data/ids/id-kinds.js';
+import type { RowIds } from '../../data/ids/row-ids.js';
 import type { Table } from '../../data/table/table.js';
-import { intersect, verifySameIds } from '../../matching/ecdh/psi.js';
+import { intersect, OT_FEATURE } from '../../matching/intersect.js';
+import type { Intersection, MatchingOptions } from '../../matching/intersect.js';
+import { verifySameIds } from '../../matching/same-ids.js';
 import { BLOCK, BLOCK_ANSWER, NO_SHARED_IDS, hear, tell } from '../../protocol/messages.js';
 import type { JobContext } from '../../run/context.js';
 import { WHOLE_FILE, allRows, idsOf } from '../../data/table/source.js';
@@ -15,29 +18,66 @@ import type { Source } from '../../data/table/source.js';
 
 /** Below this share of the smaller file, the ids are more likely written differently than truly different. */
 const FEW_SHARED = 0.1;
+/** OT extension sends tensors of up to 3 MB, which a party with a lower limit would refuse. */
+const LEAST_OT_TENSOR_BYTES = 2 ** 22;
 
-/** This party's shared rows, in the byte order of their ids. */
+type OverlapOptions = { role: Role; minOverlap?: number };
+
+/** The protocols that this party offers in the handshake, besides the one that every release has. */
+export function matchingFeatures({ maxTensorBytes = Infinity }: { maxTensorBytes?: number }): string[] {
+  return maxTensorBytes >= LEAST_OT_TENSOR_BYTES ? [OT_FEATURE] : [];
+}
+
+/** What both parties must have alike for their ids to compare, as terms of the handshake. */
+export function idTermsOf(ids: RowIds | undefined): string[] {
+  const terms = ids && ids.columns.length > 1 ? [`--id-column (${ids.columns.length} columns)`] : [];
+  return ids && ids.format.kind !== 'exact' ? [...terms, `--id-format ${ids.format.kind}`] : terms;
+}
+
+export function matchingOptions(
+  ids: RowIds,
+  { role, minOverlap }: OverlapOptions,
+  features: readonly string[],
+  { observe, stop: { signal } }: JobContext,
+): MatchingOptions {
+  const onProgress = (done: number, total: number): void => observe({ kind: 'progress', done, total });
+  return { role, ids, features, minOverlap, signal, onProgress };
+}
+
+/** This party's shared rows, in the byte order of their ids. `features` are those that both parties have. */
 export async function intersectRows(
   exchange: Exchange,
   table: Table,
-  { role, minOverlap }: { role: Role; minOverlap?: number },
-  { logger, observe, stop: { signal } }: JobContext,
+  options: OverlapOptions,
+  features: readonly string[],
+  context: JobContext,
 ): Promise<Int32Array> {
   const ids = idsOf(table);
-  const onProgress = (done: number, total: number): void => observe({ kind: 'progress', done, total });
-  const { rows, peerCount } = await intersect(exchange, { role, ids, minOverlap, signal, onProgress });
-  if (rows.length >= FEW_SHARED * Math.min(ids.length, peerCount) && rows.length > 0) return rows;
-
-  const counts = `the ${role} has ${formatCount(ids.length)} and the ${otherRole(role)} ${formatCount(peerCount)}`;
-  const advice = `The ids here are ${describeIds(ids)}. Compare that with the other side, and check --id-column on both.`;
-  if (rows.length === 0) {
+  const found = await intersect(exchange, matchingOptions(ids, options, features, context));
+  if (found.rows.length === 0) {
     // Each party words this itself, so neither leaves before the other knows.
     await tell(exchange, NO_SHARED_IDS, {}).catch(() => {});
-    const publicReason = `No ids are shared: ${counts}.`;
-    throw new FedbridgeError('MISMATCH', `${publicReason} ${advice}`, { publicReason });
+    const publicReason = overlapText(ids, found, options.role);
+    throw new FedbridgeError('MISMATCH', `${publicReason} ${adviceOn(ids)}`, { publicReason });
   }
-  logger.warn(`Only ${formatCount(rows.length)} ids are shared: ${counts}. ${advice}`);
-  return rows;
+  warnOfUnmatchedIds(ids, found, options.role, context.logger);
+  return found.rows;
+}
+
+/** Warns of signs that the two parties write their ids differently. */
+export function warnOfUnmatchedIds(ids: RowIds, found: Intersection, role: Role, logger: Logger): void {
+  if (found.rows.length < FEW_SHARED * Math.min(ids.length, found.peerCount))
+    logger.warn(`${overlapText(ids, found, role)} ${adviceOn(ids)}`);
+  for (const warning of unmatchedKinds(ids, found.rows)) logger.warn(warning);
+}
+
+function overlapText(ids: RowIds, { rows, peerCount }: Intersection, role: Role): string {
+  const counts = `the ${role} has ${formatCount(ids.length)} and the ${otherRole(role)} ${formatCount(peerCount)}`;
+  return `${rows.length === 0 ? 'No' : `Only ${formatCount(rows.length)}`} ids are shared: ${counts}.`;
+}
+
+function adviceOn(ids: RowIds): string {
+  return `The ids here are ${describeIds(ids)}. Compare that with the other side, and check --id-column and --id-format on both.`;
 }
 
 /** All the rows of a table that was joined beforehand, once the peer's is known to match it row by row. */

@@ -41,13 +41,14 @@ export async function checkOutput(out: string, data: string): Promise<void> {
 export async function writePredictions(
   out: string | Writable,
   target: Target,
+  idColumns: readonly string[] | undefined,
   blocks: AsyncIterable<ScoredBlock>,
   { stop, logger }: JobContext,
 ): Promise<PredictResult> {
   const result = { rows: 0, scored: 0 };
   const labelled: [logits: Float32Array[], labels: Float32Array[]] = [[], []];
   async function* pieces(): AsyncIterable<string> {
-    let [piece] = predictionLines([]);
+    let [piece] = predictionLines([], idColumns);
     for await (const { predictions, logits, labels } of blocks) {
       result.rows += predictions.length;
       result.scored += predictions.filter(({ prediction }) => prediction !== null).length;

@@ -76,12 +76,14 @@ async function lead(
   registry: WorkerRegistry | undefined,
 ): Promise<PredictResult> {
   const { observe } = scorer.context;
-  const { blockIds } = scorer.source;
+  const { blockIds, first } = scorer.source;
   const queue = new UnitQueue<ScoredBlock>(blockIds, RESULTS_HELD_PER_WORKER * mostWorkers(scorer.options), (units) => {
     observe({ kind: 'units', units });
     if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
   });
-  const writing = awaitedLater(writePredictions(out, scorer.half.target as Target, queue.results(), scorer.context));
+  const writing = awaitedLater(
+    writePredictions(out, scorer.half.target as Target, first.ids?.columns, queue.results(), scorer.context),
+  );
   writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
   try {
     return await withWorkers(scorer, registry, queue, async (bridge) => {

@@ -51,13 +51,13 @@ export function withPredictingPeer<Result>(
 
 async function sharedRows(
   exchange: Exchange,
-  { options, context }: Predictor,
+  { options, features, context }: Predictor,
   table: Table,
   blockId: string,
 ): Promise<Int32Array> {
   if (blockId !== WHOLE_FILE || !table.ids) return verifyRows(exchange, table, blockId, options.role);
   context.observe({ kind: 'phase', phase: 'matching' });
-  const rows = await intersectRows(exchange, table, options, context);
+  const rows = await intersectRows(exchange, table, options, features, context);
   context.observe({ kind: 'phase', phase: 'predicting' });
   return rows;
 }
@@ -89,7 +89,7 @@ export async function leadBlock(exchange: Exchange, scorer: Predictor, blockId: 
   scorer.drift.add(table, rows);
   scorer.unknownLabels?.add(table, rows, labels);
   const width = outputWidth(target);
-  const ids = table.ids ?? Array.from(allRows(table), (row) => `${blockId}#${row + 1}`);
+  const ids = Array.from(allRows(table), (row) => table.ids?.written(row) ?? `${blockId}#${row + 1}`);
   return {
     predictions: predictionsFor(target, ids, rows, logits),
     logits: logits.filter((_, at) => !Number.isNaN(labels[Math.floor(at / width)])),

@@ -1,17 +1,20 @@
+import type { WrittenId } from '../../data/ids/row-ids.js';
+
 export interface Prediction {
-  id: string;
+  id: WrittenId;
   /** Null for an id that the follower lacks. */
   prediction: string | number | null;
   score: number | null;
 }
 
-/** The lines of the predictions file, each with its line break, starting with the header. */
-export function* predictionLines(rows: Iterable<Prediction>): Iterable<string> {
-  yield 'id,prediction,score\n';
-  for (const { id, prediction, score } of rows) yield `${cellOf(id)},${cellOf(prediction)},${cellOf(score)}\n`;
+/** The lines of the predictions file, each with its line break, starting with the header. One id column is `id`. */
+export function* predictionLines(rows: Iterable<Prediction>, idColumns: readonly string[] = []): Iterable<string> {
+  yield `${idColumns.length > 1 ? idColumns.map(cellOf).join() : 'id'},prediction,score\n`;
+  for (const { id, prediction, score } of rows)
+    yield `${typeof id === 'string' ? cellOf(id) : id.map(cellOf).join()},${cellOf(prediction)},${cellOf(score)}\n`;
 }
 
-function cellOf(value: string | number | null): string {
+export function cellOf(value: string | number | null): string {
   if (typeof value !== 'string') return value === null ? '' : String(value);
   const text = wouldRunAsFormula(value) ? `'${value}` : value;
   // A spreadsheet may split at a semicolon or a tab too, and so find a formula in the middle of a cell.

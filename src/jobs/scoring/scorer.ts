@@ -3,6 +3,7 @@ import { invalidArgument } from '../../core/errors.js';
 import { DriftMonitor } from '../../data/checks/drift.js';
 import { UnknownLabels } from '../../data/checks/label-checks.js';
 import type { Target } from '../../data/features/target.js';
+import type { WrittenId } from '../../data/ids/row-ids.js';
 import { Source } from '../../data/table/source.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { warnOfInflatedScores } from '../../methods/labels.js';
@@ -16,6 +17,7 @@ import type { InferenceContext } from '../../protocol/joint-inference.js';
 import type { JobContext } from '../../run/context.js';
 import { NO_RUN_ID, readTrainedHalf } from '../../run/store/trained-half.js';
 import type { TrainedHalf } from '../../run/store/trained-half.js';
+import { idTermsOf, matchingFeatures } from '../common/align.js';
 import type { ScoringOptions } from './options.js';
 import type { Prediction } from './predictions.js';
 
@@ -36,6 +38,8 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
   /** These two are given the rows that are scored. Only the leader has the second. */
   readonly drift: DriftMonitor;
   readonly unknownLabels?: UnknownLabels;
+  /** Those that both parties have, once they have shaken hands. */
+  features: string[] = [];
 
   private constructor(
     private readonly command: Command,
@@ -69,6 +73,7 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
       ...options,
       schema: half.preprocess.schema,
       idColumn,
+      idFormat: options.idFormat ?? half.idFormat,
       idOptional: idColumn === undefined,
       labelColumn: command === 'predict' ? (options.labelColumn ?? half.labelColumn) : undefined,
       labelOptional: options.labelColumn === undefined,
@@ -84,8 +89,16 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
     const { command, options, source } = this;
     const { role } = options;
     const { pairing } = this.half;
-    const own = { role, command, layout: source.layout, workers: mostWorkers(options) };
-    const { peer } = await shakeHands(exchange, own, SCORING_DETAILS, { pairing });
+    const own = {
+      role,
+      command,
+      terms: idTermsOf(source.first.ids),
+      features: matchingFeatures(options),
+      layout: source.layout,
+      workers: mostWorkers(options),
+    };
+    const { peer, features } = await shakeHands(exchange, own, SCORING_DETAILS, { pairing });
+    this.features = features;
     if (peer.pairing === pairing) return;
     throw disagreement(
       role,
@@ -113,7 +126,7 @@ function rounded(value: number, scale = Infinity): number {
 /** A prediction for each id. `scored` gives, for each row of the logits, the id's index. */
 export function predictionsFor(
   target: Target,
-  ids: readonly string[],
+  ids: readonly WrittenId[],
   scored: ArrayLike<number>,
   logits: Float32Array,
 ): Prediction[] {

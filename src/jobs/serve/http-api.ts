@@ -18,7 +18,7 @@ const MAX_IDS_PER_REQUEST = 1000;
 const MAX_CONNECTIONS = 2048;
 const REQUEST_TIMEOUT_MS = 10_000;
 
-const REQUEST = z.object({ ids: z.array(z.string()) });
+const REQUEST = z.object({ ids: z.array(z.union([z.string(), z.array(z.string())])) });
 
 type Reply = [status: number, body: object, headers?: Record<string, string>];
 
@@ -86,8 +86,11 @@ async function route(
   const body = await readBody(request, MAX_BODY_BYTES);
   if (!body) return refusal(413, `The body is over ${MAX_BODY_BYTES} bytes.`);
   const ids = REQUEST.safeParse(parseJson(body)).data?.ids;
-  if (!ids) {
-    return refusal(400, 'The body must be JSON such as {"ids":["a","b"]}, with each id as text.');
+  const { idColumns } = queue;
+  const hasOneColumn = idColumns.length === 1;
+  if (!ids?.every((id) => (typeof id === 'string' ? hasOneColumn : !hasOneColumn && id.length === idColumns.length))) {
+    const example = JSON.stringify({ ids: hasOneColumn ? ['a', 'b'] : [idColumns] });
+    return refusal(400, `The body must be JSON such as ${example}, with each id as text.`);
   }
   if (ids.length > MAX_IDS_PER_REQUEST) return refusal(413, `A request may hold at most ${MAX_IDS_PER_REQUEST} ids.`);
   const answer = await queue.submit(ids);

@@ -1,5 +1,6 @@
 import { deferred } from '../../core/deferred.js';
 import type { Deferred } from '../../core/deferred.js';
+import type { WrittenId } from '../../data/ids/row-ids.js';
 import type { Prediction } from '../scoring/predictions.js';
 import { MAX_IDS_PER_ROUND } from './rounds.js';
 
@@ -10,7 +11,7 @@ const ROUND_TIMEOUT_MS = 3000;
 export type Answer = Prediction[] | 'away' | 'busy' | 'over-limit';
 
 interface Request extends Deferred<Answer> {
-  ids: string[];
+  ids: WrittenId[];
 }
 
 /** Requests that arrive while a round is under way share the next one. */
@@ -19,7 +20,9 @@ export class RequestQueue {
   private waiting: Request[] = [];
   private wake?: () => void;
 
-  submit(ids: string[]): Promise<Answer> {
+  constructor(readonly idColumns: readonly string[]) {}
+
+  submit(ids: WrittenId[]): Promise<Answer> {
     if (!this.isAvailable) return Promise.resolve('away');
     if (this.waiting.length >= MAX_QUEUED_REQUESTS) return Promise.resolve('busy');
     const request = { ...deferred<Answer>(), ids };
@@ -30,7 +33,7 @@ export class RequestQueue {
 
   /** Runs rounds until one fails. With no request for `idleMs` it runs an empty one, to show that both are well. */
   async serve(
-    ask: (ids: string[]) => Promise<Prediction[] | undefined>,
+    ask: (ids: WrittenId[]) => Promise<Prediction[] | undefined>,
     idleMs: number,
     ended: Promise<void>,
   ): Promise<never> {

@@ -1,5 +1,7 @@
 // One round trip of serving: the leader asks for ids, and the follower says which it has and sends their activations.
 import type { Features } from '../../data/features/preprocess.js';
+import type { IdIndex } from '../../data/ids/id-index.js';
+import type { RowIds, WrittenId } from '../../data/ids/row-ids.js';
 import type { Prediction } from '../scoring/predictions.js';
 import type { Target } from '../../data/features/target.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
@@ -14,19 +16,20 @@ const ANSWER = { unknown: 0, known: 1, overLimit: 2 } as const;
 
 /** This party's rows, encoded once and found by id. */
 export interface RowsById {
-  rowOf: Map<string, number>;
+  ids: RowIds;
+  rowOf: IdIndex;
   features: Features;
 }
 
 /** Resolves to undefined if the follower is over its limit. An id that the leader lacks is never sent. */
 export async function askFollower(
   context: InferenceContext,
-  { rowOf, features }: RowsById,
+  { ids: ownIds, rowOf, features }: RowsById,
   target: Target,
-  ids: string[],
+  ids: WrittenId[],
 ): Promise<Prediction[] | undefined> {
   const { exchange } = context;
-  const keys = ids.map((id) => id.normalize()); // As the ids of a file are, when it is read.
+  const keys = ids.map((id) => ownIds.keyOf(id) ?? '');
   const asked = keys.flatMap((key, at) => (rowOf.has(key) ? [at] : []));
   await exchange.start();
   await exchange.send('ids', {

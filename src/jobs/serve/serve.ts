@@ -5,6 +5,7 @@ import { deriveSeed } from '../../core/random.js';
 import { noStats } from '../../core/stats.js';
 import { encodeRows } from '../../data/features/preprocess.js';
 import type { Target } from '../../data/features/target.js';
+import { IdIndex } from '../../data/ids/id-index.js';
 import { allRows, idsOf } from '../../data/table/source.js';
 import type { Bridge } from '../../link/connect.js';
 import type { Job } from '../common/run-job.js';
@@ -33,8 +34,8 @@ export const serveJob: Job<ServeOptions, never> = {
     try {
       const { layout, first: table } = scorer.source;
       if (layout !== 'file') throw invalidArgument('serve holds its rows in memory, so --data must be one file.');
-      const rowOf = new Map(idsOf(table).map((id, row) => [id, row]));
-      const rows = { rowOf, features: encodeRows(scorer.half.preprocess, table, allRows(table)) };
+      const ids = idsOf(table);
+      const rows = { ids, rowOf: IdIndex.of(ids), features: encodeRows(scorer.half.preprocess, table, allRows(table)) };
       scorer.drift.add(table, allRows(table));
       scorer.drift.warn(context.logger);
       return await (options.role === 'leader' ? lead(scorer, rows, options) : follow(scorer, rows, options));
@@ -46,7 +47,7 @@ export const serveJob: Job<ServeOptions, never> = {
 
 async function lead(scorer: Scorer, rows: RowsById, options: ServeOptions): Promise<never> {
   const address = httpAddress(options.http, options.httpToken);
-  const queue = new RequestQueue();
+  const queue = new RequestQueue(rows.ids.columns);
   const server = await serveHttp(address, options.httpToken, queue, options.stats ?? noStats);
   scorer.context.logger.info(`Answering POST http://${formatAddress(address)}/v1/predict once the follower is here.`);
   try {

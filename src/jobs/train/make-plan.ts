@@ -4,7 +4,7 @@ import { Random } from '../../core/random.js';
 import type { Tensors } from '../../core/tensor.js';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
 import type { TargetFitter } from '../../data/features/target.js';
-import { WHOLE_FILE, allRows, idsOf } from '../../data/table/source.js';
+import { WHOLE_FILE, allRows } from '../../data/table/source.js';
 import { digestRows } from '../../data/table/digest-rows.js';
 import type { Table } from '../../data/table/table.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
@@ -12,7 +12,8 @@ import { RowInspector } from '../../methods/labels.js';
 import type { Fitter } from '../../methods/method.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
 import { malformed } from '../../protocol/messages.js';
-import { USE } from '../../run/training/plan.js';
+import { columnsOf } from '../../run/store/trained-half.js';
+import { USE, withSharedIds } from '../../run/training/plan.js';
 import type { BlockPlan, Plan, PlanValue } from '../../run/training/plan.js';
 import { epochsOf, lengthOptionOf } from '../../run/training/schedule.js';
 import type { Schedule } from '../../run/training/schedule.js';
@@ -25,7 +26,7 @@ type RowCounts = Required<PlanValue['rows']>;
 export async function makePlan(
   exchange: Exchange,
   training: Training,
-  agreed: Pick<PlanValue, 'runId' | 'schedule' | 'fingerprint'>,
+  { features, ...agreed }: Pick<PlanValue, 'runId' | 'schedule' | 'fingerprint'> & { features: string[] },
   fitter: Fitter,
   labels?: TargetFitter,
 ): Promise<Plan> {
@@ -42,7 +43,7 @@ export async function makePlan(
     const table = await source.read(id);
     const shared =
       schedule.align === 'psi'
-        ? await intersectRows(exchange, table, options, context)
+        ? await intersectRows(exchange, table, options, features, context)
         : await verifyRows(exchange, table, id, options.role);
     const uses = await shareUses(exchange, shared.length, labels && chooseUses(table, shared, schedule, id));
     const trainRows = shared.filter((_, at) => uses[at] === USE.training);
@@ -68,15 +69,10 @@ export async function makePlan(
   checkEnoughRows(training, rows, schedule);
   reportRows(training, rows, table);
 
-  const labelling = { idColumn: table.idColumn, labelColumn: table.labels?.column, target: labels?.finish() };
+  const labelling = { ...columnsOf(table), target: labels?.finish() };
   const tensors: Tensors = { uses: bytesTensor(Buffer.concat(allUses)) };
-  if (schedule.align === 'psi') {
-    tensors.ids = bytesTensor(Buffer.from(JSON.stringify(Array.from(shared, (row) => idsOf(table)[row]))));
-  }
-  return {
-    value: { ...agreed, ...fitter.finish(table, shared), ...labelling, profile: inspector.finish(), blocks, rows },
-    tensors,
-  };
+  const value = { ...agreed, ...fitter.finish(table, shared), ...labelling, profile: inspector.finish(), blocks, rows };
+  return schedule.align === 'psi' ? withSharedIds({ value, tensors }, table, shared) : { value, tensors };
 }
 
 const bytesTensor = (data: Uint8Array): Tensors[string] => ({ dtype: 'uint8', shape: [data.length], data });
@@ -140,7 +136,10 @@ function reportRows({ options, logger }: Training, rows: RowCounts, table: Table
   const [own, shared, train, valid] = [rows.own, rows.shared, rows.train, rows.valid].map(formatCount);
   if (!table.ids) logger.warn('The data has no ids, so only the numbers of rows were compared with the peer.');
   if (rows.shared < (options.minOverlap ?? 0)) {
-    throw publicError('MISMATCH', `Only ${shared} rows are shared, which is below the follower's --min-overlap.`);
+    throw publicError(
+      'MISMATCH',
+      `Only ${shared} rows are shared, which is below the ${options.role}'s --min-overlap.`,
+    );
   }
   const unlabelled = rows.unlabelled > 0 ? `, and ${formatCount(rows.unlabelled)} left out for having no label` : '';
   logger.info(

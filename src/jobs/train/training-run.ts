@@ -35,6 +35,7 @@ import {
 import type { Schedule } from '../../run/training/schedule.js';
 import { StoredRun } from '../../run/training/stored-run.js';
 import { writeFinishedRun } from '../../run/training/summarize.js';
+import { idTermsOf, matchingFeatures } from '../common/align.js';
 import { makePlan } from './make-plan.js';
 import { leaderSchedule } from './setup.js';
 import type { Training } from './setup.js';
@@ -146,9 +147,17 @@ export class TrainingRun {
     const { options, source, table, trainer } = training;
     const { role } = options;
     const newRunId = role === 'leader' ? randomBytes(8).toString('hex') : undefined;
-    const { peer } = await shakeHands(
+    const terms = [...termsOf(table, options), ...idTermsOf(source.first.ids)];
+    const { peer, features } = await shakeHands(
       exchange,
-      { role, command: 'train', terms: termsOf(table, options), layout: source.layout, workers: mostWorkers(options) },
+      {
+        role,
+        command: 'train',
+        terms,
+        features: matchingFeatures(options),
+        layout: source.layout,
+        workers: mostWorkers(options),
+      },
       TRAINING_DETAILS,
       { schedule: wanted, cut: trainer.cut, newRunId, ...stored.resumeOffer },
     );
@@ -163,7 +172,9 @@ export class TrainingRun {
       const labels = role === 'leader' ? (this.unusedLabels ?? (await fitLabels(training, trainer))) : undefined;
       this.unusedLabels = undefined;
       const fingerprint = await training.fingerprint(schedule, this.secret);
-      await stored.begin(await makePlan(exchange, training, { runId, schedule, fingerprint }, fitter, labels));
+      await stored.begin(
+        await makePlan(exchange, training, { runId, schedule, fingerprint, features }, fitter, labels),
+      );
     }
     const from = await stored.goBackTo(step ?? 0);
     return { schedule, from: from ?? { value: { ...startingProgress(), ...trainer.initialState }, tensors: {} } };

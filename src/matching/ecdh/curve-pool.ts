@@ -3,7 +3,7 @@ import { awaitedLater } from '../../core/deferred.js';
 import { publicError } from '../../core/errors.js';
 import { ThreadPool } from '../../core/thread-pool.js';
 import type * as CurveWorker from './curve-worker.js';
-import { POINT_BYTES } from './tag-index.js';
+import { POINT_BYTES } from './sizes.js';
 
 /** About 20 ms of work: long beside the cost of a message, and short enough to spread evenly. */
 const TASK_POINTS = 128;
@@ -36,11 +36,6 @@ export class CurvePool {
       if (tags) return tags;
       throw publicError('PROTOCOL_VIOLATION', 'The peer sent a blinded id that is not a valid curve point.');
     });
-  }
-
-  /** The ids' indices in byte order. A million take seconds, which the main thread cannot spare. */
-  sort(ids: string[]): Promise<Int32Array> {
-    return this.threads.run('sort', ids);
   }
 
   close(): Promise<void> {

@@ -2,7 +2,7 @@
 import { hash } from 'node:crypto';
 import { workerData } from 'node:worker_threads';
 import sodium from 'libsodium-wrappers-sumo';
-import { POINT_BYTES, TAG_BYTES } from './tag-index.js';
+import { POINT_BYTES, TAG_BYTES } from './sizes.js';
 
 const ID_DOMAIN = 'fedbridge psi v1 id to ristretto255\0';
 const TAG_DOMAIN = Buffer.from('fedbridge psi v1 tag\0');
@@ -38,11 +38,4 @@ export function tag(points: Uint8Array): Uint8Array | undefined {
     tags.set(hash('sha256', Buffer.concat([TAG_DOMAIN, product]), 'buffer').subarray(0, TAG_BYTES), i * TAG_BYTES);
   }
   return tags;
-}
-
-export function sort(ids: string[]): Int32Array {
-  // JavaScript compares UTF-16 units, which order some characters differently; Latin-1 makes each byte a unit.
-  const keys = ids.map((id) => (Buffer.byteLength(id) === id.length ? id : Buffer.from(id).toString('latin1')));
-  const order = keys.map((_, i) => i).sort((a, b) => (keys[a] < keys[b] ? -1 : 1));
-  return Int32Array.from(order);
 }

@@ -14,6 +14,7 @@ import { parsePreprocess } from '../../data/features/preprocess.js';
 import type { Preprocess } from '../../data/features/preprocess.js';
 import { parseTarget } from '../../data/features/target.js';
 import type { Target } from '../../data/features/target.js';
+import type { Table } from '../../data/table/table.js';
 import { parseCut } from '../../protocol/cut.js';
 import { SUMMARY_VERSION } from '../summary.js';
 import type { Summary } from '../summary.js';
@@ -24,10 +25,24 @@ export interface InputBinding {
   preprocess: Preprocess;
   cut: TensorSpec[];
   idColumn?: string;
+  /** Absent for ids that are compared exactly. */
+  idFormat?: string;
   labelColumn?: string;
   target?: Target;
   /** Of the training rows. The first release stored none. */
   profile?: Profile;
+}
+
+export function columnsOf({
+  idColumn,
+  ids,
+  labels,
+}: Table): Pick<InputBinding, 'idColumn' | 'idFormat' | 'labelColumn'> {
+  return {
+    idColumn,
+    idFormat: ids?.format.kind === 'exact' ? undefined : ids?.format.name,
+    labelColumn: labels?.column,
+  };
 }
 
 export interface TrainedHalf extends InputBinding {
@@ -48,7 +63,11 @@ const STORED_SUMMARY = z.object({
   modelSha256: z.string(),
   settings: z.object({ 'positive-weight': z.number().optional() }).optional(),
 });
-const STORED_BINDING = z.looseObject({ idColumn: z.string().optional(), labelColumn: z.string().optional() });
+const STORED_BINDING = z.looseObject({
+  idColumn: z.string().optional(),
+  idFormat: z.string().optional(),
+  labelColumn: z.string().optional(),
+});
 
 const sha256 = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
 
@@ -59,14 +78,16 @@ export async function writeTrainedHalf(
   binding: InputBinding,
   summary: Summary,
 ): Promise<Summary> {
-  const { preprocess, cut, idColumn, labelColumn, target, profile } = binding;
+  const { preprocess, cut, idColumn, idFormat, labelColumn, target, profile } = binding;
+  // A reader of version 1 would pass over the format, and compare the ids exactly.
+  const formatVersion = Math.max(preprocess.formatVersion, idFormat ? 2 : 1);
   await mkdir(dir, { recursive: true, mode: 0o700 }).catch((cause: unknown) =>
     Promise.reject(writeFailure(dir, cause)),
   );
   await writeIfChanged(join(dir, RUN_FILES.model), model);
   await writeIfChanged(
     join(dir, RUN_FILES.preprocess),
-    toJsonText({ ...preprocess, idColumn, labelColumn, target, cut, profile }),
+    toJsonText({ ...preprocess, formatVersion, idColumn, idFormat, labelColumn, target, cut, profile }),
   );
   const complete = { ...summary, modelSha256: sha256(model) };
   await writeIfChanged(join(dir, RUN_FILES.summary), toJsonText(complete));
@@ -116,6 +137,7 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
     preprocess,
     cut,
     idColumn: stored.idColumn,
+    idFormat: stored.idFormat,
     labelColumn: stored.labelColumn,
     target: role === 'leader' ? parseTarget(stored.target, path) : undefined,
     profile: stored.profile === undefined ? undefined : parseProfile(stored.profile, path),

@@ -1,6 +1,9 @@
 // The plan is all that is settled before a run's first step. It never changes, and `plan.ckpt` holds it.
 import { FedbridgeError } from '../../core/errors.js';
 import { flagOf, printable } from '../../core/text.js';
+import type { Tensors } from '../../core/tensor.js';
+import { IdIndex } from '../../data/ids/id-index.js';
+import { unflatten } from '../../data/ids/packed-ids.js';
 import { allRows, idsOf } from '../../data/table/source.js';
 import type { Source } from '../../data/table/source.js';
 import { digestRows } from '../../data/table/digest-rows.js';
@@ -27,6 +30,8 @@ export interface BlockPlan {
 }
 
 export interface PlanValue extends Omit<InputBinding, 'preprocess' | 'cut'> {
+  /** The version that the plan's file says. By default 1. */
+  formatVersion?: number;
   runId: string;
   schedule: Schedule;
   /** This party's own options and digests, to notice a change on resuming. */
@@ -37,7 +42,7 @@ export interface PlanValue extends Omit<InputBinding, 'preprocess' | 'cut'> {
 
 /**
  * `Fitted` is what the method has learnt from the training rows, such as their encoding. The tensors are `uses`, one for
- * each shared row, and after a set intersection `ids`, as JSON.
+ * each shared row, and after a set intersection the shared ids.
  */
 export type Plan<Fitted = object> = Bundle<PlanValue & Fitted>;
 
@@ -64,13 +69,31 @@ export async function readPlannedBlock(source: Source, plan: Plan, index: number
   return { table, shared, trainRows: rowsFor(USE.training), validRows: rowsFor(USE.validation) };
 }
 
+/** A plan of version 1 holds the ids as JSON, in the tensor `ids`. */
+export function withSharedIds(plan: Plan, table: Table, shared: Int32Array): Plan {
+  const { bytes, lengths } = idsOf(table).flatten(shared);
+  const tensors: Tensors = {
+    idBytes: { dtype: 'uint8', shape: [bytes.length], data: bytes },
+    idLengths: { dtype: 'int32', shape: [lengths.length], data: lengths },
+  };
+  return { value: { ...plan.value, formatVersion: 2 }, tensors: { ...plan.tensors, ...tensors } };
+}
+
+function sharedIdsOf({ tensors: { ids, idBytes, idLengths } }: Plan): Iterable<string> | undefined {
+  if (idBytes) return unflatten({ bytes: idBytes.data as Uint8Array, lengths: idLengths.data as Int32Array });
+  return ids && (JSON.parse(Buffer.from(ids.data as Uint8Array).toString()) as string[]);
+}
+
 /** Goes by the stored ids, since the file may have been reordered since the run began. */
-function sharedRowsOf({ tensors }: Plan, table: Table): Int32Array {
-  if (!tensors.ids) return allRows(table);
-  const sharedIds = JSON.parse(Buffer.from(tensors.ids.data as Uint8Array).toString()) as string[];
-  const rowOfId = new Map<string, number>();
-  idsOf(table).forEach((id, row) => rowOfId.set(id, row));
-  return Int32Array.from(sharedIds, (id) => rowOfId.get(id) as number);
+function sharedRowsOf(plan: Plan, table: Table): Int32Array {
+  const sharedIds = sharedIdsOf(plan);
+  if (!sharedIds) return allRows(table);
+  const index = IdIndex.of(idsOf(table));
+  const rows = new Int32Array(plan.value.blocks[0].rowCount);
+  let at = 0;
+  for (const id of sharedIds) rows[at++] = index.get(id) as number;
+  index.free();
+  return rows;
 }
 
 export interface Changes {

@@ -34,8 +34,8 @@ export async function digestLabels(source: Source): Promise<string> {
     const [ofIds, ofRows] = [new BigUint64Array(table.rowCount), new BigUint64Array(table.rowCount)];
     let labelledCount = 0;
     labels.codes.forEach((code, row) => {
-      ofIds[row] = shortHash(ids[row]);
-      if (code >= 0) ofRows[labelledCount++] = shortHash(keys[code] + ids[row]);
+      ofIds[row] = shortHash(ids.at(row));
+      if (code >= 0) ofRows[labelledCount++] = shortHash(keys[code] + ids.at(row));
     });
     idHashes.push(ofIds);
     rowHashes.push(ofRows.subarray(0, labelledCount));

@@ -51,7 +51,7 @@ export class Objective {
     const actual = encodeLabels(this.target, table, rows);
     const epsilon = this.options.labelEpsilon;
     if (epsilon === undefined) return { actual, seen: actual };
-    const ids = Array.from(rows, (row) => idsOf(table)[row]);
+    const ids = Array.from(rows, (row) => idsOf(table).at(row));
     const classCount = this.target.classes?.length ?? 0;
     const { secret, labelsDigest } = this;
     return { actual, seen: flipLabels(actual, ids, { secret, epsilon, classCount, labelsDigest }) };

@@ -1,46 +1,13 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { FedbridgeError } from '../../src/core/errors.js';
-import { intersect, MAX_IDS } from '../../src/matching/ecdh/psi.js';
+import { MAX_CURVE_IDS } from '../../src/matching/ecdh/sizes.js';
 import { exchangePair } from '../support/exchange-pair.js';
+import { expectIntersection, failureOf, ignoreEarlierThreads, range, runParty, threadCount } from './support.js';
 
-const range = (from, to) => Array.from({ length: to - from }, (_, i) => `customer-${from + i}`);
-const byBytes = (a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b));
-const threadIds = () => process.report.getReport().workers.map(({ header }) => header.threadId);
-/** Other test files may have left idle threads in this process. */
-const earlierThreads = threadIds();
-const threadCount = () => threadIds().filter((id) => !earlierThreads.includes(id)).length;
+beforeAll(ignoreEarlierThreads);
 
-async function expectIntersection(leaderIds, followerIds, options = {}) {
-  const pair = exchangePair();
-  const [leader, follower] = await Promise.all([
-    intersect(pair.leader, { role: 'leader', ids: leaderIds, ...options }),
-    intersect(pair.follower, { role: 'follower', ids: followerIds, minOverlap: options.minOverlap }),
-  ]);
-  const held = new Set(followerIds);
-  const expected = leaderIds.filter((id) => held.has(id)).sort(byBytes);
-  expect(Array.from(leader.rows, (row) => leaderIds[row])).toEqual(expected);
-  expect(Array.from(follower.rows, (row) => followerIds[row])).toEqual(expected);
-  expect([leader.peerCount, follower.peerCount]).toEqual([followerIds.length, leaderIds.length]);
-  return pair;
-}
-
-/** Runs both parties, and gives the error with which `victim` ends. */
-async function failureOf(victim, pair, { leaderIds = range(0, 10), followerIds = range(5, 15), minOverlap } = {}) {
-  const stop = new AbortController();
-  const runs = {
-    leader: intersect(pair.leader, { role: 'leader', ids: leaderIds, signal: stop.signal }),
-    follower: intersect(pair.follower, { role: 'follower', ids: followerIds, minOverlap, signal: stop.signal }),
-  };
-  const settled = Promise.allSettled(Object.values(runs));
-  const error = await runs[victim].catch((caught) => caught);
-  stop.abort();
-  await settled;
-  expect(threadCount()).toBe(0);
-  return error;
-}
-
-describe('intersect', () => {
+describe('intersect by the curve', () => {
   test('spans chunks and threads with lists of unequal length, and reports progress', async () => {
     const progress = [];
     const onProgress = (done, total) => progress.push([done, total]);
@@ -83,9 +50,9 @@ describe('intersect', () => {
     const pair = exchangePair();
     const stop = new AbortController();
     const reason = new FedbridgeError('INTERRUPTED', 'Stopped.');
-    const options = { ids: range(0, 20_000), signal: stop.signal, onProgress: () => stop.abort(reason) };
+    const options = { signal: stop.signal, onProgress: () => stop.abort(reason) };
     const results = await Promise.allSettled(
-      ['leader', 'follower'].map((role) => intersect(pair[role], { role, ...options })),
+      ['leader', 'follower'].map((role) => runParty(pair[role], role, range(0, 20_000), options)),
     );
     expect(results.map((result) => result.reason)).toEqual([reason, reason]);
     expect(threadCount()).toBe(0);
@@ -95,6 +62,14 @@ describe('intersect', () => {
 describe('minOverlap', () => {
   test('passes an intersection of just that size', () =>
     expectIntersection(range(0, 9), range(4, 12), { minOverlap: 5 }));
+
+  test('stops the leader too, once it has the result', async () => {
+    const error = await failureOf('leader', exchangePair(), { minOverlap: 6 });
+    expect(error).toMatchObject({
+      code: 'MISMATCH',
+      message: expect.stringMatching(/Only 5 ids.*leader's --min-overlap/),
+    });
+  });
 
   test('refuses before the leader learns which ids are shared, or how many', async () => {
     const errors = [];
@@ -123,7 +98,7 @@ describe('a peer that breaks the protocol', () => {
 
   test.each([
     ['a negative count', 'leader', 'psi_count', count(-1), /count of -1/],
-    ['a count past the limit', 'leader', 'psi_count', count(MAX_IDS + 1), /at most 20,000,000/],
+    ['a count past the limit', 'leader', 'psi_count', count(MAX_CURVE_IDS + 1), /at most 20,000,000/],
     ['a count of another dtype', 'follower', 'psi_count', (t) => ({ ...t, dtype: 'float32' }), /float32 \[1\].*int32/],
     ['too few points', 'follower', 'psi_points', shorten, /\[319\].*\[320\]/],
     ['a point off the curve', 'follower', 'psi_points', edit((data) => data.fill(255, 32, 64)), /curve point/],
