@@ -1,5 +1,5 @@
 // What a job must know of Fedlearner before it connects. Without a handshake, flags alone set the schedule.
-import { invalidArgument } from '../core/errors.js';
+import { invalidArgument, publicError } from '../core/errors.js';
 import { flagOf, quoted } from '../core/text.js';
 import type { Party } from '../methods/method.js';
 import type { NetworkOptions } from '../methods/network/options.js';
@@ -10,6 +10,7 @@ function needsOwnProtocol(options: NetworkOptions): keyof NetworkOptions | undef
     align: options.align === 'psi',
     validFraction: options.validFraction,
     validColumn: options.validColumn,
+    weightColumn: options.weightColumn,
     codec: options.codec && options.codec !== 'none',
     pipelineDepth: (options.pipelineDepth ?? 1) > 1,
     minOverlap: options.minOverlap,
@@ -21,6 +22,10 @@ function needsOwnProtocol(options: NetworkOptions): keyof NetworkOptions | undef
 }
 
 export function checkFedlearnerOptions(options: NetworkOptions): void {
+  if ((options.method ?? 'network') !== 'network') {
+    const message = `--method ${options.method} needs fedbridge on both sides, and this link speaks Fedlearner's protocol.`;
+    throw publicError('INVALID_ARGUMENT', message);
+  }
   const unfit = needsOwnProtocol(options);
   if (unfit) {
     const flag = unfit === 'align' ? '--align psi' : flagOf(unfit);

@@ -125,6 +125,7 @@ function joinRows(pieces: Rows[]): Rows {
     const bytes = Buffer.concat(pieces.map((piece) => bytesOf(piece.inputs[name].data as NumericArray)));
     inputs[name] = { dtype, shape: [rowCount, ...shape.slice(1)], data: arrayOf(dtype as NumericDType, bytes) };
   }
-  const labelsBy = (kind: keyof Labels): Float32Array => joined(pieces.map(({ labels }) => (labels as Labels)[kind]));
+  const labelsBy = (kind: 'actual' | 'seen'): Float32Array =>
+    joined(pieces.map(({ labels }) => (labels as Labels)[kind]));
   return { rowCount, inputs, labels: pieces[0].labels && { actual: labelsBy('actual'), seen: labelsBy('seen') } };
 }

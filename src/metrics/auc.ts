@@ -18,3 +18,23 @@ export function areaUnderRoc(scores: ArrayLike<number>, isPositive: ArrayLike<nu
   }
   return wins / positives.length / negatives.length;
 }
+
+/** The same, where a row counts as often as its weight says. */
+export function weightedAreaUnderRoc(
+  scores: ArrayLike<number>,
+  isPositive: ArrayLike<number>,
+  weights: ArrayLike<number>,
+): number | undefined {
+  const order = new Int32Array(scores.length).map((_, row) => row).sort((a, b) => scores[a] - scores[b]);
+  let [wins, positives, negatives] = [0, 0, 0];
+  for (let i = 0; i < order.length;) {
+    const tied = [0, 0];
+    const score = scores[order[i]];
+    do tied[isPositive[order[i]] ? 1 : 0] += weights[order[i]];
+    while (++i < order.length && scores[order[i]] === score);
+    wins += tied[1] * (negatives + tied[0] / 2);
+    negatives += tied[0];
+    positives += tied[1];
+  }
+  return positives > 0 && negatives > 0 ? wins / positives / negatives : undefined;
+}

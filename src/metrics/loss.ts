@@ -10,6 +10,8 @@ export interface LossOptions {
   positiveWeight?: number;
   /** The chance that randomized response replaced a label by one of the other classes. Default 0. */
   flipProbability?: number;
+  /** Multiplies the loss of each row. The mean is still taken over the number of rows. */
+  weights?: Float32Array;
 }
 
 export interface Loss {
@@ -24,7 +26,7 @@ type LossRule = (
   logits: Float32Array,
   targets: Float32Array,
   gradient: Float32Array,
-  options: Required<LossOptions>,
+  options: LossOptions & { positiveWeight: number; flipProbability: number },
 ) => number;
 
 function sigmoid(logit: number): number {
@@ -44,13 +46,14 @@ function softmax(logits: Float32Array, start: number, into: Float64Array): numbe
 // When labels are flipped at random, the loss uses the probability of the label as it was observed. That is
 // floor + slope * p, where p is the model's probability that it is the true label.
 
-const bce: LossRule = (logits, targets, gradient, { positiveWeight, flipProbability }) => {
+const bce: LossRule = (logits, targets, gradient, { positiveWeight, flipProbability, weights }) => {
   const slope = 1 - 2 * flipProbability;
   let sum = 0;
   for (let row = 0; row < targets.length; row++) {
     const logit = logits[row];
-    const positive = positiveWeight * targets[row];
-    const negative = 1 - targets[row];
+    const weight = weights ? weights[row] : 1;
+    const positive = weight * positiveWeight * targets[row];
+    const negative = weight * (1 - targets[row]);
     const p = sigmoid(logit);
     if (flipProbability === 0) {
       const tail = Math.log1p(Math.exp(-Math.abs(logit)));
@@ -65,7 +68,7 @@ const bce: LossRule = (logits, targets, gradient, { positiveWeight, flipProbabil
   return sum;
 };
 
-const ce: LossRule = (logits, targets, gradient, { flipProbability }) => {
+const ce: LossRule = (logits, targets, gradient, { flipProbability, weights }) => {
   const classes = logits.length / targets.length;
   const floor = flipProbability / (classes - 1);
   const slope = 1 - flipProbability - floor;
@@ -81,19 +84,21 @@ const ce: LossRule = (logits, targets, gradient, { flipProbability }) => {
     }
     const logTotal = softmax(logits, start, p);
     const seen = floor + slope * p[label];
-    sum += floor === 0 ? logTotal - logits[start + label] : -Math.log(seen);
-    const factor = (floor === 0 ? 1 : (slope * p[label]) / seen) / targets.length;
+    const weight = weights ? weights[row] : 1;
+    sum += weight * (floor === 0 ? logTotal - logits[start + label] : -Math.log(seen));
+    const factor = (weight * (floor === 0 ? 1 : (slope * p[label]) / seen)) / targets.length;
     for (let k = 0; k < classes; k++) gradient[start + k] = factor * (k === label ? p[k] - 1 : p[k]);
   }
   return sum;
 };
 
-const mse: LossRule = (logits, targets, gradient) => {
+const mse: LossRule = (logits, targets, gradient, { weights }) => {
   let sum = 0;
   for (let row = 0; row < targets.length; row++) {
     const error = logits[row] - targets[row];
-    sum += error * error;
-    gradient[row] = (2 * error) / targets.length;
+    const weight = weights ? weights[row] : 1;
+    sum += weight * error * error;
+    gradient[row] = (2 * weight * error) / targets.length;
   }
   return sum;
 };
@@ -118,13 +123,13 @@ export function computeLoss(
   targets: Float32Array,
   options: LossOptions = {},
 ): Loss {
-  const { positiveWeight = 1, flipProbability = 0 } = options;
+  const { positiveWeight = 1, flipProbability = 0, weights } = options;
   checkLogits(name, logits, targets.length);
   if (!(positiveWeight > 0 && positiveWeight < Infinity && flipProbability >= 0 && flipProbability < 1)) {
     throw invalidArgument('positiveWeight must be above 0, and flipProbability from 0 to below 1.');
   }
   const gradient = new Float32Array(logits.data.length);
-  const sum = LOSSES[name](logits.data, targets, gradient, { positiveWeight, flipProbability });
+  const sum = LOSSES[name](logits.data, targets, gradient, { positiveWeight, flipProbability, weights });
   return { loss: sum / Math.max(1, targets.length), gradient: floatTensor(logits.shape, gradient) };
 }
 

@@ -1,4 +1,4 @@
-import { areaUnderRoc } from './auc.js';
+import { areaUnderRoc, weightedAreaUnderRoc } from './auc.js';
 import { floatTensor } from '../core/tensor.js';
 import type { FloatTensor } from '../core/tensor.js';
 import type { Target } from '../data/features/target.js';
@@ -74,13 +74,18 @@ export function interpret(target: Target, logits: Float32Array): Predictions {
   };
 }
 
-export function scoresOf(target: Target, logits: Float32Array, labels: Float32Array): Scores {
-  const { loss } = computeLoss(target.loss, asLogits(target, unweighted(target, logits)), labels);
+export function scoresOf(target: Target, logits: Float32Array, labels: Float32Array, weights?: Float32Array): Scores {
+  const totalWeight = weights?.reduce((sum, weight) => sum + weight, 0) ?? labels.length;
+  const meanWeight = weights ? totalWeight / labels.length : 1;
+  const loss =
+    computeLoss(target.loss, asLogits(target, unweighted(target, logits)), labels, { weights }).loss / meanWeight;
   if (target.loss === 'mse') return { loss, rmse: Math.sqrt(loss) * (target.scale ?? 1) };
   const { predicted } = interpret(target, logits);
-  const accuracy = predicted.reduce((hits, value, row) => hits + Number(value === labels[row]), 0) / labels.length;
+  const accuracy =
+    predicted.reduce((hits, value, row) => hits + (value === labels[row] ? (weights?.[row] ?? 1) : 0), 0) / totalWeight;
   if (target.classes?.length !== 2) return { loss, accuracy };
-  return { loss, auc: areaUnderRoc(logOddsOf(target, logits), labels), accuracy };
+  const ranks = logOddsOf(target, logits);
+  return { loss, auc: weights ? weightedAreaUnderRoc(ranks, labels, weights) : areaUnderRoc(ranks, labels), accuracy };
 }
 
 export function chartOf(target: Target, logits: Float32Array, labels: Float32Array): ValidationChart | undefined {

@@ -9,7 +9,7 @@ const SCHEDULED = { setBy: 'leader', isRare: true } as const;
 const OF_LABELS = { role: 'leader', resume: 'fixed', isRare: true } as const;
 
 export const THREAD_OPTIONS = group('Speed', {
-  threads: option(whole('n', 1, 1024), 'for the model; default: 1', { isReported: true }),
+  threads: option(whole('n', 1, 1024), 'default: 1 for a network, every core for trees', { isReported: true }),
 });
 
 export const TRAINING_OPTIONS = {
@@ -24,14 +24,19 @@ export const TRAINING_OPTIONS = {
     positiveLabel: option(text('label'), 'of two; default: the one that sorts last', OF_LABELS),
   }),
   ...group('Training', {
+    method: option(oneOf('name', ['network', 'trees', 'scorecard']), 'both parties give it', {
+      setBy: 'both',
+      default: 'network',
+    }),
     out: option(path('dir'), 'the run directory; default: fedbridge-out/ROLE', { alias: 'checkpointPath' }),
     fresh: option(onOff, 'start over instead of resuming', { negation: 'resume, whatever the config file says' }),
-    lr: option(positive('rate'), 'default: 0.003, with adam', { setBy: 'leader by default' }),
+    lr: option(positive('rate'), 'default: 0.003 with adam, 0.15 for trees', { setBy: 'leader by default' }),
     baseline: option(onOff, "also score the leader's columns alone", { role: 'leader' }),
     loss: option(oneOf('name', ['auto', 'bce', 'ce', 'mse']), '', { ...SCHEDULED, default: 'auto' }),
     seed: option(whole('n'), '', { ...SCHEDULED, default: 0 }),
     validFraction: option(fraction('share'), '', { ...SCHEDULED, default: 0.2 }),
     validColumn: option(text('name'), 'a true/false column that marks the validation rows', OF_LABELS),
+    weightColumn: option(text('name'), 'how much each row counts', { ...OF_LABELS, isReported: true }),
     positiveWeight: option(positive('factor'), "on the positive class's loss", { ...OF_LABELS, isReported: true }),
     checkpointEvery: option(whole('steps', 1), 'default: as often as costs under 5%', {
       ...SCHEDULED,

@@ -5,7 +5,7 @@ import { MAX_NAME_BYTES } from '../link/channel/message.js';
 import { awaitedLater } from '../core/deferred.js';
 import { FedbridgeError, publicError } from '../core/errors.js';
 import { MAX_RANK, elementCount, formatShape } from '../core/tensor.js';
-import type { FloatTensor, TensorSpec, Tensors } from '../core/tensor.js';
+import type { FloatTensor, Tensor, TensorSpec, Tensors } from '../core/tensor.js';
 import { quoted } from '../core/text.js';
 import { decodeTensor, encodeTensor } from './codec.js';
 import type { Codec } from './codec.js';
@@ -54,12 +54,23 @@ export class Cut {
     const receiveOne = async (spec: TensorSpec): Promise<FloatTensor> => {
       const name = wireName(spec, direction);
       const received = await this.exchange.receive(name);
-      const tensor = decodeTensor(this.codec, name, received, [rowCount, ...(spec.shape.slice(1) as number[])]);
+      const shape = [rowCount, ...(spec.shape.slice(1) as number[])];
+      const tensor =
+        spec.dtype === 'uint8' ? checkedBits(name, received, shape) : decodeTensor(this.codec, name, received, shape);
       this.traffic.received += (received.data as Float32Array).byteLength;
       return tensor;
     };
     return Object.fromEntries(this.specs.map((spec) => [spec.name, awaitedLater(receiveOne(spec))]));
   }
+}
+
+/** The cut of trees is a byte of 0 or 1 for each comparison. It only ever passes from one model to the other. */
+function checkedBits(name: string, received: Tensor, shape: number[]): FloatTensor {
+  const bits = received.data as Uint8Array;
+  let isFit = received.dtype === 'uint8' && formatShape(received.shape) === formatShape(shape);
+  for (let i = 0; isFit && i < bits.length; i++) isFit = bits[i] <= 1;
+  if (isFit) return received as FloatTensor;
+  throw publicError('PROTOCOL_VIOLATION', `The tensor ${quoted(name)} is not uint8 ${formatShape(shape)} of 0 and 1.`);
 }
 
 function wireName({ name }: TensorSpec, direction: Direction): string {
@@ -112,6 +123,15 @@ const CUT_SCHEMA = z
 /** A cut as the peer or a stored run describes it. Undefined if it is no cut that could cross. */
 export function parseCut(json: unknown): TensorSpec[] | undefined {
   return CUT_SCHEMA.safeParse(json).data;
+}
+
+const BITS_SCHEMA = z.tuple([
+  z.object({ name: z.string(), dtype: z.literal('uint8'), shape: z.tuple([z.null(), z.int().positive()]) }),
+]);
+
+/** A finished run's cut, which may also be the bits of trees. */
+export function parseStoredCut(json: unknown): TensorSpec[] | undefined {
+  return parseCut(json) ?? BITS_SCHEMA.safeParse(json).data;
 }
 
 /** Throws unless the leader's model has a fitting input for each of the follower's outputs. */

@@ -11,9 +11,22 @@ export interface LeakScores {
   directionAuc: number;
 }
 
+/** What the follower of a run of trees has told the leader about its columns. */
+export interface Disclosure {
+  /** Each gave the leader two noisy sums for each bin. */
+  queries: number;
+  /** Those that were asked again after a resume. */
+  repeatedQueries: number;
+  sharesNames: boolean;
+  /** `share` is how much of the information in a column's bins its disclosed cuts hold, from 0 to 1. */
+  columns: { column: string; alias: string; bins: number; cuts: number; share: number }[];
+}
+
 export interface Summary {
   formatVersion: number;
   role: Role;
+  /** `network`, `trees` or `scorecard`. A run without it trained a network. */
+  method?: string;
   /** The same in both parties' summaries. Absent with a Fedlearner peer. */
   runId?: string;
   modelSha256?: string;
@@ -36,6 +49,9 @@ export interface Summary {
   /** The leader's score from its own columns alone. */
   baseline?: Scores;
   leak?: LeakScores;
+  /** For the leader of trees: each column's share of the gain of all cuts, the largest first. */
+  importance?: { party: Role; column: string; share: number }[];
+  disclosure?: Disclosure;
   /** @internal */
   chart?: ValidationChart;
 }

@@ -1,3 +1,5 @@
+import { Random } from '../../src/core/random.js';
+
 /**
  * Two Exchanges joined in memory, as strict as a bridge: a name once an iteration, and no receive after the peer has
  * committed without sending. `tamper(from, name, tensor)` may return a replacement for a tensor on its way.
@@ -49,4 +51,27 @@ function deferred() {
   let resolve;
   const promise = new Promise((settle) => (resolve = settle));
   return { promise, resolve };
+}
+
+/** A well-formed tensor that differs from this one in its length, its dtype, its shape or some of its bytes. */
+export function mangled({ dtype, data }, seed) {
+  const draw = new Random('mangled', seed);
+  const vector = (values, type = dtype) => ({ dtype: type, shape: [values.length], data: values });
+  const overwritten = (value) => {
+    const copy = data.slice();
+    const bytes = new Uint8Array(copy.buffer);
+    for (let left = 1 + draw.below(4); left > 0; left--) bytes[draw.below(bytes.length)] = value();
+    return vector(copy);
+  };
+  const ways = [
+    () => vector(data.slice(0, draw.below(data.length))),
+    () => vector(data.constructor.from({ length: data.length + 1 + draw.below(16) }, (_, i) => data[i] ?? 0)),
+    () => vector(Float32Array.from(data), 'float32'),
+    () => vector([Uint8Array.from(data)], 'string'),
+    () => ({ dtype, shape: [1, data.length], data }),
+    () => overwritten(() => draw.below(256)),
+    () => overwritten(() => 255),
+    () => overwritten(() => '0123456789-'.charCodeAt(draw.below(11))),
+  ];
+  return ways[draw.below(ways.length)]();
 }

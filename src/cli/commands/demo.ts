@@ -12,19 +12,13 @@ import { PROGRAM } from '../flags/program.js';
 import { openLogger, printLines } from '../terminal/watching.js';
 
 export async function run(command: Command): Promise<number> {
-  const { out } = withDefaults(COMMANDS.demo.options, command.opts());
+  const { out, method } = withDefaults(COMMANDS.demo.options, command.opts());
   const logger = await openLogger(command);
   const address = `127.0.0.1:${await freePort('127.0.0.1')}`;
   const env = { FEDBRIDGE_TOKEN: randomBytes(16).toString('hex') };
   const party = (role: Role, ...flags: string[]): ChildSpec => {
-    const files = [
-      '--data',
-      packagePath(`models/${role}.csv`),
-      '--model',
-      packagePath(`models/${role}.onnx`),
-      '--out',
-      join(out, role),
-    ];
+    const model = method === 'network' ? ['--model', packagePath(`models/${role}.onnx`)] : ['--method', method];
+    const files = ['--data', packagePath(`models/${role}.csv`), ...model, '--out', join(out, role)];
     return { label: role, env, args: ['--role', role, '--fresh', '--start-timeout', '60', ...files, ...flags] };
   };
   logger.info(

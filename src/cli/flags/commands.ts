@@ -34,7 +34,10 @@ export const COMMANDS = {
   },
   demo: {
     summary: 'run both parties here, on the bundled example',
-    options: { out: option(path('dir'), '', { default: 'fedbridge-out/demo' }) },
+    options: {
+      out: option(path('dir'), '', { default: 'fedbridge-out/demo' }),
+      method: option(TRAIN_OPTIONS.method.type, '', { default: 'network' }),
+    },
   },
   match: {
     summary: 'find the ids that both parties hold',

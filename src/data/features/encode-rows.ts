@@ -100,6 +100,14 @@ function writerOf(encoding: Encoding, context: WriterContext): Writer {
       const positions = positionsIn(encoding.vocabulary);
       return (row, at) => put(at, (encoding.offset + (positions.get(keyOf(row)) ?? -1) + 1) % encoding.tableRows);
     }
+    case 'number': {
+      const numbers = numbersOf(encoding, context).values;
+      return (row, at) => void (values[at] = numbers[indexOf(row)]);
+    }
+    case 'position': {
+      const positions = positionsIn(encoding.vocabulary);
+      return (row, at) => void (values[at] = positions.get(keyOf(row)) ?? positions.size);
+    }
     case 'hash':
       return (row, at) => put(at, encoding.offset + (hashText(keyOf(row), encoding.salt) % encoding.buckets));
   }

@@ -6,7 +6,7 @@ import { DATE_ORDERS } from '../table/values/dates.js';
 import type { Schema } from '../table/table.js';
 import { parseStored } from './stored-json.js';
 
-/** Version 2 of preprocess.json added the encoding `rank`. A file without one says 1, so that older readers take it. */
+/** Version 2 of preprocess.json added `rank` and the encodings of trees. Other files say 1, for older readers. */
 export const PREPROCESS_VERSION = 2;
 export const INPUT_DTYPES = ['float32', 'float64', 'int32', 'int64'] as const;
 
@@ -40,6 +40,10 @@ const encoding = z.discriminatedUnion('method', [
   field.extend({ method: z.literal('lookup'), vocabulary, offset: index, tableRows: size }),
   // Row `offset + hash % buckets` of an embedding table.
   field.extend({ method: z.literal('hash'), salt: index, offset: index, buckets: size, tableRows: size }),
+  // For trees: the number as it is, and NaN for a missing value.
+  field.extend({ method: z.literal('number') }),
+  // For trees: the category's position in the vocabulary, from 0. Any other gets the vocabulary's length.
+  field.extend({ method: z.literal('position'), vocabulary }),
 ]);
 
 const input = z.object({

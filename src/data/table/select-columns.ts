@@ -10,13 +10,15 @@ export interface Selection {
   ids?: SelectedColumn[];
   label?: SelectedColumn;
   valid?: SelectedColumn;
+  /** It is read as a feature, and so is also the last of those. */
+  weight?: SelectedColumn;
   features: SelectedColumn[];
 }
 
 /** Gives each of the file's columns its use. */
 export function selectColumns(source: RowSource, options: ReadOptions): Selection {
   const header = new Header(source);
-  const { idColumn, labelColumn, validColumn, schema } = options;
+  const { idColumn, labelColumn, validColumn, weightColumn, schema } = options;
   const isRecords = source.format === 'tfrecord';
   const idName = idColumn ?? (isRecords ? 'example_id' : 'id');
   const isIdOptional = options.idOptional ?? (isRecords && idColumn === undefined);
@@ -32,19 +34,21 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
     label = options.labelOptional ? header.find(labelColumn) : header.need(labelColumn, advice);
   }
   const valid = validColumn === undefined ? undefined : header.need(validColumn, `Check ${flagOf('validColumn')}.`);
+  const weight = weightColumn === undefined ? undefined : header.need(weightColumn, `Check ${flagOf('weightColumn')}.`);
 
-  const reserved = [...(ids ?? []), label, valid].filter((column) => column !== undefined);
+  const reserved = [...(ids ?? []), label, weight, valid].filter((column) => column !== undefined);
   const twice = reserved.find(({ index }, i) => reserved.findIndex((other) => other.index === index) < i);
   if (twice) {
     throw dataError(
       `${source.path}: the column ${quoted(twice.name)} is given two uses. ` +
-        `Name different columns in ${flagOf('idColumn')}, ${flagOf('labelColumn')} and ${flagOf('validColumn')}.`,
+        `Name different columns in ${flagOf('idColumn')}, ${flagOf('labelColumn')}${weight ? `, ${flagOf('weightColumn')}` : ''} and ${flagOf('validColumn')}.`,
     );
   }
   const features = schema
     ? schema.columns.map((given) => ({ ...header.need(given.name, 'The model is trained on it, so add it.'), given }))
     : chosenFeatures(header, options, reserved);
-  return { ids, label, valid, features };
+  if (weight) features.push({ ...weight, given: { kind: 'number' } });
+  return { ids, label, weight, valid, features };
 }
 
 function chosenFeatures(header: Header, options: ReadOptions, reserved: SelectedColumn[]): SelectedColumn[] {

@@ -9,7 +9,8 @@ import type { Selection } from './select-columns.js';
 import type { Batch, RowSource } from '../read/row-source.js';
 import type { ColumnFormat } from './inference/schema.js';
 import type { ColumnFormats } from './inference/type-inference.js';
-import type { ColumnSchema, ReadOptions, Table } from './table.js';
+import type { Column, ColumnSchema, ReadOptions, Table } from './table.js';
+import { checkedWeights } from './weights.js';
 
 /** Turns batches of cells into a table. */
 export class TableBuilder {
@@ -22,7 +23,7 @@ export class TableBuilder {
 
   constructor(
     private readonly source: RowSource,
-    selection: Selection,
+    private readonly selection: Selection,
     private readonly formats: ColumnFormats,
     private readonly options: ReadOptions,
   ) {
@@ -62,6 +63,9 @@ export class TableBuilder {
   finish(): Table {
     const { path, unit, format, description } = this.source;
     const columns = this.columns.map((column) => column.finish());
+    const { weight } = this.selection;
+    const places = this.places.subarray(0, this.rowCount);
+    const weights = weight && checkedWeights(this.source, weight.name, columns.pop() as Column, places);
     const labels = this.labels?.finish();
     // A later block may be empty, and so may a file to score.
     if (this.rowCount === 0 && !this.options.schema) throw dataError(`${path} has column names but no rows.`);
@@ -74,11 +78,12 @@ export class TableBuilder {
       rowCount: this.rowCount,
       idColumn: ids?.columns.join(),
       ids,
-      schema: this.options.schema ?? { columns: this.formats.features.map(schemaOf) },
+      schema: this.options.schema ?? { columns: this.formats.features.slice(0, columns.length).map(schemaOf) },
       columns,
       labels,
       isValid: this.flags?.finish(),
-      places: this.places.subarray(0, this.rowCount),
+      weights,
+      places,
       hasLabel: labelTest(labels),
     };
   }

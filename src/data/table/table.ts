@@ -26,6 +26,8 @@ export interface ReadOptions {
   labelOptional?: boolean;
   /** A true/false column that marks the validation rows. */
   validColumn?: string;
+  /** A column of numbers that says how much each row counts. */
+  weightColumn?: string;
   /** The feature columns; by default all that have no other use. They stay in the file's order. */
   columns?: readonly string[];
   exclude?: readonly string[];
@@ -66,6 +68,7 @@ export interface Table extends Origin {
   readonly columns: Column[];
   readonly labels: Labels | undefined;
   readonly isValid?: Uint8Array;
+  readonly weights?: Float32Array;
   /** The line, row or record on which each row starts. */
   readonly places: Int32Array;
   hasLabel(row: number): boolean;

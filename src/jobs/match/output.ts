@@ -2,7 +2,7 @@ import { writeAtomically } from '../../core/files.js';
 import type { RowIds } from '../../data/ids/row-ids.js';
 import { counted } from '../../data/read/faults.js';
 import type { JobContext } from '../../run/context.js';
-import { cellOf } from '../scoring/predictions.js';
+import { cellOf } from '../../core/csv.js';
 
 const ROWS_PER_PIECE = 16_384;
 /** A single word, or a phone number. It can call nothing in a spreadsheet, even if it starts as a formula does. */

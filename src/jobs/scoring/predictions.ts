@@ -1,3 +1,4 @@
+import { cellOf } from '../../core/csv.js';
 import type { WrittenId } from '../../data/ids/row-ids.js';
 
 export interface Prediction {
@@ -12,15 +13,4 @@ export function* predictionLines(rows: Iterable<Prediction>, idColumns: readonly
   yield `${idColumns.length > 1 ? idColumns.map(cellOf).join() : 'id'},prediction,score\n`;
   for (const { id, prediction, score } of rows)
     yield `${typeof id === 'string' ? cellOf(id) : id.map(cellOf).join()},${cellOf(prediction)},${cellOf(score)}\n`;
-}
-
-export function cellOf(value: string | number | null): string {
-  if (typeof value !== 'string') return value === null ? '' : String(value);
-  const text = wouldRunAsFormula(value) ? `'${value}` : value;
-  // A spreadsheet may split at a semicolon or a tab too, and so find a formula in the middle of a cell.
-  return /[",;\t\r\n]|^\s|\s$/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-}
-
-function wouldRunAsFormula(text: string): boolean {
-  return /^[\t\r]|^[\s\p{Cc}]*[=+\-@＝＋－＠]/u.test(text) && !/^[+-](\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text);
 }

@@ -1,5 +1,5 @@
 // The joint pass over the data before the first step: match the rows, split them, and let the method fit its encoding.
-import { publicError } from '../../core/errors.js';
+import { FedbridgeError, publicError } from '../../core/errors.js';
 import { Random } from '../../core/random.js';
 import type { Tensors } from '../../core/tensor.js';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
@@ -36,6 +36,7 @@ export async function makePlan(
   const allUses: Uint8Array[] = [];
   const rows: RowCounts = { own: 0, shared: 0, train: 0, valid: 0, unlabelled: 0 };
   const inspector = new RowInspector(training, labels?.finish());
+  const totalWeights = [0, 0, 0];
   let largest: { table: Table; shared: Int32Array } | undefined;
 
   context.observe({ kind: 'phase', phase: 'matching' });
@@ -55,6 +56,7 @@ export async function makePlan(
     const digest = id === WHOLE_FILE ? undefined : digestRows(table, shared);
     blocks.push({ id, offset: rows.shared, rowCount: shared.length, trainCount: trainRows.length, validCount, digest });
     allUses.push(uses);
+    if (table.weights) for (const [at, use] of uses.entries()) totalWeights[use] += table.weights[shared[at]];
     rows.own += table.rowCount;
     rows.shared += shared.length;
     rows.train += trainRows.length;
@@ -68,10 +70,19 @@ export async function makePlan(
   rows.unlabelled = rows.shared - rows.train - rows.valid;
   checkEnoughRows(training, rows, schedule);
   reportRows(training, rows, table);
+  const meanWeight = table.weights && meanWeightOf(totalWeights, rows);
 
   const labelling = { ...columnsOf(table), target: labels?.finish() };
   const tensors: Tensors = { uses: bytesTensor(Buffer.concat(allUses)) };
-  const value = { ...agreed, ...fitter.finish(table, shared), ...labelling, profile: inspector.finish(), blocks, rows };
+  const value = {
+    ...agreed,
+    ...fitter.finish(table, shared),
+    ...labelling,
+    profile: inspector.finish(),
+    blocks,
+    rows,
+    meanWeight,
+  };
   return schedule.align === 'psi' ? withSharedIds({ value, tensors }, table, shared) : { value, tensors };
 }
 
@@ -130,6 +141,13 @@ function checkEnoughRows({ table }: Training, { train, valid, shared }: RowCount
   if (valid > 0 || epochsOf(table, schedule) !== undefined) return;
   const advice = `Give the leader ${flagOf(lengthOptionOf(table))}.`;
   throw publicError('MISMATCH', `${among} validation, so nothing tells training when to stop. ${advice}`);
+}
+
+/** `totals` is indexed by use. */
+function meanWeightOf(totals: number[], { train, valid }: RowCounts): number {
+  if (totals[USE.training] > 0 && (totals[USE.validation] > 0 || valid === 0)) return totals[USE.training] / train;
+  const kind = totals[USE.training] > 0 ? 'validation' : 'training';
+  throw new FedbridgeError('INVALID_DATA', `Every ${kind} row has the weight 0. Check ${flagOf('weightColumn')}.`);
 }
 
 function reportRows({ options, logger }: Training, rows: RowCounts, table: Table): void {

@@ -1,14 +1,32 @@
 // The schema of `train`, and the methods that it can run.
+import { invalidArgument } from '../../core/errors.js';
+import { flagOf } from '../../core/text.js';
 import type { Method } from '../../methods/method.js';
 import { network } from '../../methods/network/method.js';
 import { NETWORK_OPTIONS } from '../../methods/network/options.js';
+import { scorecard, trees } from '../../methods/trees/method.js';
+import { TREE_OPTIONS } from '../../methods/trees/options.js';
+import { flagFor, pick } from '../../options/option.js';
 import { FEDLEARNER_OPTIONS, TRAINING_OPTIONS } from '../../options/training.js';
 import { WORKER_OPTIONS } from '../../options/workers.js';
 
-/** The first is the default. */
-export const METHODS: Method[] = [network];
+const METHODS = { network, trees, scorecard };
 
 /** Those that the library's types show. */
-export const PUBLIC_TRAIN_OPTIONS = { ...TRAINING_OPTIONS, ...NETWORK_OPTIONS };
+export const PUBLIC_TRAIN_OPTIONS = { ...TRAINING_OPTIONS, ...NETWORK_OPTIONS, ...TREE_OPTIONS };
 
 export const TRAIN_OPTIONS = { ...PUBLIC_TRAIN_OPTIONS, ...WORKER_OPTIONS, ...FEDLEARNER_OPTIONS };
+
+/** Refuses another method's options, since the user may believe that they are in force. */
+export function methodOf(options: { method?: keyof typeof METHODS }): Method {
+  const method = METHODS[options.method ?? 'network'];
+  for (const other of Object.values(METHODS)) {
+    const stray = Object.keys(pick(other.options, options)).find((name) => !(name in method.options));
+    if (stray === undefined) continue;
+    throw invalidArgument(
+      `${flagFor(stray, other.options[stray])} is for ${flagOf('method')} ${other.name}, and this run's is ${method.name}. ` +
+        'Leave it out, or change the method on both parties.',
+    );
+  }
+  return method;
+}

@@ -10,11 +10,10 @@ import type { Party, Trainer, TrainingOptions } from '../../methods/method.js';
 import { pick, withDefaults } from '../../options/option.js';
 import type { OptionTable, Values } from '../../options/option.js';
 import { TRAINING_OPTIONS } from '../../options/training.js';
-import { mostWorkers } from '../../options/workers.js';
 import type { JobContext } from '../../run/context.js';
 import { epochsOf, lengthOptionOf, scheduleFrom } from '../../run/training/schedule.js';
 import type { Schedule } from '../../run/training/schedule.js';
-import { METHODS } from './options.js';
+import { methodOf } from './options.js';
 
 /** A party that is ready to train. */
 export interface Training extends Party {
@@ -49,11 +48,8 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
 }
 
 export async function prepareTraining(party: Party, context: JobContext): Promise<Training> {
-  const [method] = METHODS;
   const { options, source } = party;
-  if (mostWorkers(options) > 1 && !method.supportsWorkers) {
-    throw invalidArgument(`The method ${method.name} has one worker a party, so leave out --workers.`);
-  }
+  const method = methodOf(options);
   const table = { ...TRAINING_OPTIONS, ...method.options };
   const trainer = await method.prepare(party);
   const dataDigests: Partial<Record<Schedule['align'], Promise<string>>> = {};

@@ -10,12 +10,13 @@ import type { Bridge, BridgeOptions } from '../../link/connect.js';
 import type { Party, TrainingOptions } from '../../methods/method.js';
 import type { Given } from '../../options/option.js';
 import { runDirectoryOf } from '../../options/training.js';
+import { mostWorkers } from '../../options/workers.js';
 import type { JobContext } from '../../run/context.js';
 import type { Summary } from '../../run/summary.js';
 import { lengthOptionOf } from '../../run/training/schedule.js';
 import { asMaster, clusterSettings } from '../common/cluster.js';
 import type { Job } from '../common/run-job.js';
-import { TRAIN_OPTIONS } from './options.js';
+import { methodOf, TRAIN_OPTIONS } from './options.js';
 import { prepareTraining, readParty } from './setup.js';
 import type { Training } from './setup.js';
 import { TrainingRun } from './training-run.js';
@@ -29,6 +30,15 @@ export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summar
   options: TRAIN_OPTIONS,
 
   check(options) {
+    const method = methodOf(options);
+    if (mostWorkers(options) > 1 && !method.supportsWorkers) {
+      throw invalidArgument(
+        `--method ${method.name} has one worker a party, which uses every core. Leave out --workers.`,
+      );
+    }
+    if (options.weightColumn !== undefined && options.labelEpsilon !== undefined) {
+      throw invalidArgument('Weights can give labels away, so --label-epsilon does not hold with --weight-column.');
+    }
     if (speaksFedlearnerOnly(options)) checkFedlearnerOptions(options);
     if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
       throw invalidArgument('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');

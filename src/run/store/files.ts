@@ -10,6 +10,8 @@ export const RUN_FILES = {
   metrics: 'metrics.jsonl',
   summary: 'summary.json',
   report: 'report.html',
+  scorecard: 'scorecard.csv',
+  scorecardBins: 'scorecard-bins.csv',
 } as const;
 
 export async function readIfPresent(path: string): Promise<Buffer | undefined> {

@@ -15,7 +15,7 @@ import type { Preprocess } from '../../data/features/preprocess.js';
 import { parseTarget } from '../../data/features/target.js';
 import type { Target } from '../../data/features/target.js';
 import type { Table } from '../../data/table/table.js';
-import { parseCut } from '../../protocol/cut.js';
+import { parseStoredCut } from '../../protocol/cut.js';
 import { SUMMARY_VERSION } from '../summary.js';
 import type { Summary } from '../summary.js';
 import { RUN_FILES, readIfPresent, toJsonText, writeIfChanged } from './files.js';
@@ -74,7 +74,7 @@ const sha256 = (bytes: Uint8Array): string => createHash('sha256').update(bytes)
 /** The summary goes last, since it vouches for the rest. */
 export async function writeTrainedHalf(
   dir: string,
-  model: Uint8Array,
+  { onnx: model, files = {} }: { onnx: Uint8Array; files?: Record<string, string> },
   binding: InputBinding,
   summary: Summary,
 ): Promise<Summary> {
@@ -89,6 +89,7 @@ export async function writeTrainedHalf(
     join(dir, RUN_FILES.preprocess),
     toJsonText({ ...preprocess, formatVersion, idColumn, idFormat, labelColumn, target, cut, profile }),
   );
+  for (const [name, text] of Object.entries(files)) await writeIfChanged(join(dir, name), text);
   const complete = { ...summary, modelSha256: sha256(model) };
   await writeIfChanged(join(dir, RUN_FILES.summary), toJsonText(complete));
   return complete;
@@ -129,7 +130,7 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
   // `parsePreprocess` knows this file's versions.
   const stored = await readRunJson(dir, RUN_FILES.preprocess, STORED_BINDING, Infinity);
   const preprocess = parsePreprocess(stored, path);
-  const cut = parseCut(stored.cut);
+  const cut = parseStoredCut(stored.cut);
   if (!cut) throw damaged(path);
   return {
     modelPath,

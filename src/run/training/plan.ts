@@ -38,6 +38,8 @@ export interface PlanValue extends Omit<InputBinding, 'preprocess' | 'cut'> {
   fingerprint: Values;
   blocks: BlockPlan[];
   rows: Summary['rows'];
+  /** Of the training rows, if they have weights. Every method divides by it, so that their scale does not matter. */
+  meanWeight?: number;
 }
 
 /**

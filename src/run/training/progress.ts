@@ -25,6 +25,8 @@ export interface Progress {
   epochsDone: number;
   /** How many epochs the run was told to take. */
   epochs?: number;
+  /** Whether the method has ended a run of no given length for a reason of its own. */
+  hasEnded?: boolean;
   best?: EpochResult;
   last?: EpochResult;
   /** Of the worst epoch. */
@@ -50,9 +52,12 @@ export function startingProgress(): Progress {
   };
 }
 
-export function isFinished({ epochs, epochsDone, best }: Progress, { patience, maxEpochs }: EarlyStopping): boolean {
+export function isFinished(
+  { epochs, epochsDone, best, hasEnded }: Progress,
+  { patience, maxEpochs }: EarlyStopping,
+): boolean {
   if (epochs !== undefined) return epochsDone >= epochs;
-  return epochsDone - (best?.epoch ?? 0) >= patience || epochsDone >= maxEpochs;
+  return hasEnded === true || epochsDone - (best?.epoch ?? 0) >= patience || epochsDone >= maxEpochs;
 }
 
 /** A run of a given length keeps its last model, and one that stops early its best. */

@@ -22,6 +22,9 @@ export class Recorder {
     private readonly metrics?: MetricsLog,
   ) {}
 
+  /** For work that comes before the first step. */
+  readonly countSetUp = (done: number, total: number): void => this.observe({ kind: 'progress', done, total });
+
   /** Returns a promise only when it writes. */
   countStep({
     rows,

@@ -13,6 +13,11 @@ export class Stopwatch {
     return value;
   }
 
+  /** Takes back idle time in which this party's own threads were at work. */
+  countAsWork(ms: number): void {
+    this.waitMs = Math.max(0, this.waitMs - ms);
+  }
+
   /** The time since the last lap. */
   lap(): { computeMs: number; waitMs: number } {
     const nowMs = performance.now();

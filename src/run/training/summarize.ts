@@ -15,13 +15,15 @@ import { lengthOptionOf } from './schedule.js';
 /** One party's half, as its method exports it. */
 export interface TrainedModel extends Pick<InputBinding, 'preprocess' | 'cut'> {
   onnx: Uint8Array;
+  /** More files for the run directory, by name. */
+  files?: Record<string, string>;
   /** What the method adds to the summary. */
   summary?: Partial<Summary>;
 }
 
 export interface FinishedRun {
   table: OptionTable;
-  options: JobOptions & { exportPath?: string };
+  options: JobOptions & { exportPath?: string; method?: string };
   protocol: Protocol;
   plan: Omit<PlanValue, 'runId' | 'fingerprint' | 'blocks'> & { runId?: string };
   progress: Progress;
@@ -53,6 +55,7 @@ function summarize(run: FinishedRun): Summary {
   return {
     formatVersion: SUMMARY_VERSION,
     role: options.role,
+    method: options.method ?? 'network',
     runId: plan.runId,
     steps: progress.step,
     epochs: progress.epochsDone,
@@ -73,13 +76,13 @@ function summarize(run: FinishedRun): Summary {
     valid: kept?.valid,
     ...model.summary,
     leak: progress.leak,
-    chart: kept?.chart,
+    chart: kept?.chart ?? model.summary?.chart,
   };
 }
 
 export async function writeFinishedRun(dir: string, run: FinishedRun): Promise<Summary> {
   const { options, plan, model } = run;
   const [binding, summary] = [{ ...plan, preprocess: model.preprocess, cut: model.cut }, summarize(run)];
-  if (options.exportPath) await writeTrainedHalf(options.exportPath, model.onnx, binding, summary);
-  return writeTrainedHalf(dir, model.onnx, binding, summary);
+  if (options.exportPath) await writeTrainedHalf(options.exportPath, model, binding, summary);
+  return writeTrainedHalf(dir, model, binding, summary);
 }

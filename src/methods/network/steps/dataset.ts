@@ -5,6 +5,7 @@ import { encodeRows } from '../../../data/features/preprocess.js';
 import type { Features, Preprocess } from '../../../data/features/preprocess.js';
 import type { Table } from '../../../data/table/table.js';
 import type { Source } from '../../../data/table/source.js';
+import { weightsOf } from '../../../data/table/weights.js';
 import { BatchOrder } from './batch-order.js';
 import type { Batching, Cursor } from './batch-order.js';
 import { readPlannedBlock } from '../../../run/training/plan.js';
@@ -18,6 +19,7 @@ const LARGE_BATCH_ROWS = 1024;
 export interface Labels {
   actual: Float32Array;
   seen: Float32Array;
+  weights?: Float32Array;
 }
 
 export type ReadLabels = (table: Table, rows: Int32Array) => Labels;
@@ -56,6 +58,10 @@ export class Dataset {
 
   get rows(): Plan['value']['rows'] {
     return this.plan.value.rows;
+  }
+
+  get hasWeights(): boolean {
+    return this.plan.value.meanWeight !== undefined;
   }
 
   /** The rest of an epoch's training batches. */
@@ -110,7 +116,9 @@ export class Dataset {
   private async read(index: number): Promise<Block> {
     const { table, shared, trainRows, validRows } = await readPlannedBlock(this.source, this.plan, index);
     const features = encodeRows(this.plan.value.preprocess, table, shared);
-    return { features, labels: this.readLabels?.(table, shared), trainRows, validRows };
+    const labels = this.readLabels?.(table, shared);
+    const weights = weightsOf(table, shared, this.plan.value.meanWeight);
+    return { features, labels: labels && { ...labels, weights }, trainRows, validRows };
   }
 }
 
@@ -124,6 +132,10 @@ export function gather({ features, labels }: Pick<Block, 'features' | 'labels'>,
   return {
     rowCount: rows.length,
     inputs: features.gather(rows),
-    labels: actual && { actual, seen: labels.seen === labels.actual ? actual : pick(labels.seen) },
+    labels: actual && {
+      actual,
+      seen: labels.seen === labels.actual ? actual : pick(labels.seen),
+      weights: labels.weights && pick(labels.weights),
+    },
   };
 }

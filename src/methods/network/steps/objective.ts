@@ -58,8 +58,8 @@ export class Objective {
   };
 
   /** `share` is these rows' fraction of the whole batch, so that the workers' losses and gradients add up to its mean. */
-  loss(logits: FloatTensor, seenLabels: Float32Array, share = 1): Loss {
-    const settings = { positiveWeight: this.options.positiveWeight, flipProbability: this.flipProbability };
+  loss(logits: FloatTensor, seenLabels: Float32Array, share = 1, weights?: Float32Array): Loss {
+    const settings = { positiveWeight: this.options.positiveWeight, flipProbability: this.flipProbability, weights };
     const { loss, gradient } = computeLoss(this.target.loss, asLogits(this.target, logits.data), seenLabels, settings);
     if (!Number.isFinite(loss)) throw diverged('The loss');
     if (share !== 1) for (let at = 0; at < gradient.data.length; at++) gradient.data[at] *= share;

@@ -44,7 +44,7 @@ export async function leaderStep(
     recorder.stopwatch.waitFor(allOf(arriving)),
     control?.receive(),
   ]);
-  const { loss, gradient } = objective.loss(pass.outputs[logits] as FloatTensor, labels.seen, share);
+  const { loss, gradient } = objective.loss(pass.outputs[logits] as FloatTensor, labels.seen, share, labels.weights);
   const clean = cut.inOrder(await model.backward(pass, { [logits]: gradient }));
   const sent = await cut.send('gradients', objective.protect(clean, cut.inOrder(activations), step));
   await control?.send();

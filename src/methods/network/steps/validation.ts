@@ -20,11 +20,12 @@ export async function leaderValidate(
 ): Promise<Validation> {
   const { exchange, team, objective } = context;
   const { target } = objective;
-  const own: Record<'logits' | keyof Labels, Float32Array[]> = { logits: [], actual: [], seen: [] };
+  const own: Record<'logits' | keyof Labels, Float32Array[]> = { logits: [], actual: [], seen: [], weights: [] };
   for await (const rows of dataset.validationBatches(team)) {
     own.logits.push((await receiveLogits(context, rows)).data);
     own.actual.push((rows.labels as Labels).actual);
     own.seen.push((rows.labels as Labels).seen);
+    own.weights.push(rows.labels?.weights ?? new Float32Array());
   }
   const ofAllWorkers = async (pieces: Float32Array[]): Promise<Float32Array> =>
     joined(await team.gather(joined(pieces)));
@@ -33,9 +34,15 @@ export async function leaderValidate(
     await ofAllWorkers(own.actual),
     await ofAllWorkers(own.seen),
   ];
+  const weights = dataset.hasWeights ? await ofAllWorkers(own.weights) : undefined;
   // Early stopping goes by the labels as training sees them, since the follower learns when it happens.
-  const criterion = objective.loss(asLogits(target, logits), seen).loss;
-  const result = { epoch, criterion, valid: scoresOf(target, logits, actual), chart: chartOf(target, logits, actual) };
+  const criterion = objective.loss(asLogits(target, logits), seen, 1, weights).loss;
+  const result = {
+    epoch,
+    criterion,
+    valid: scoresOf(target, logits, actual, weights),
+    chart: chartOf(target, logits, actual),
+  };
   const isBest = criterion < (best?.criterion ?? Infinity);
   await tell(exchange, VERDICT, { isBest });
   return { result, isBest };

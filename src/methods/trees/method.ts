@@ -1,0 +1,19 @@
+// Boosted trees that keep the labels secret, and scorecards, which are such trees of one level. The leader grows them
+// (boosting/). It learns the sums of its gradients in the follower's bins through crypto/lwe, and asks the follower for
+// the bits of each cut that it chooses (wire/). model/ has the result and its export. docs/trees.md is the specification.
+import type { Method } from '../method.js';
+import { SCORECARD_OPTIONS, TREE_OPTIONS } from './options.js';
+
+export const trees: Method = {
+  name: 'trees',
+  options: TREE_OPTIONS,
+  supportsWorkers: false,
+  prepare: async (party) => (await import('./trainer.js')).prepareTrees(party, false),
+};
+
+export const scorecard: Method = {
+  name: 'scorecard',
+  options: SCORECARD_OPTIONS,
+  supportsWorkers: false,
+  prepare: async (party) => (await import('./trainer.js')).prepareTrees(party, true),
+};

@@ -1,0 +1,126 @@
+// Each party's half as plain ONNX, in standard operators. The follower's compares its values with its thresholds and
+// gives a bit for each cut. The leader's takes those bits, adds its own, and sums the leaves that they lead to.
+import { z } from 'zod';
+import { parseJson } from '../../../core/text.js';
+import { bytesOf, type TensorSpec } from '../../../core/tensor.js';
+import { TREE_INPUT } from '../../../data/features/binning/tree-inputs.js';
+import { GraphBuilder } from '../../../onnx/format/graph-builder.js';
+import { decodeModel, encodeModel, type ValueInfo } from '../../../onnx/format/messages.js';
+import { makeNode } from '../../../onnx/format/nodes.js';
+import { DATA_TYPES, makeValueInfo } from '../../../onnx/format/tensors.js';
+import type { CutRule } from './cuts.js';
+import { type Forest, forestShape } from './forest.js';
+
+const BITS = 'bits';
+const METADATA_KEY = 'fedbridge.trees';
+/** A tensor that crosses cannot be empty, so a follower without a cut sends one bit that is always 0. */
+const NEVER: CutRule = { feature: 0, above: 0, atMost: 0, isInverted: false };
+
+const storedHalf = z.object({
+  /** This party's own cuts, in the order of their first use. */
+  rules: z.array(
+    z.object({
+      feature: z.int(),
+      above: z.number().optional(),
+      atMost: z.number().optional(),
+      isInverted: z.boolean(),
+    }),
+  ),
+  /** Only in the leader's half. */
+  forest: forestShape.optional(),
+});
+
+/** What a half's metadata holds: the same model as its graph, in the form that explaining or extending it needs. */
+export type StoredHalf = z.infer<typeof storedHalf>;
+
+/** Undefined if the model is not a half of trees. */
+export function readStoredHalf(model: Uint8Array): StoredHalf | undefined {
+  const text = decodeModel(model).metadata?.find(({ key }) => key === METADATA_KEY)?.value;
+  return text === undefined ? undefined : storedHalf.parse(parseJson(text));
+}
+
+/** The one tensor that crosses when the halves predict. */
+export function bitsSpec(followerCutCount: number): TensorSpec {
+  return { name: BITS, dtype: 'uint8', shape: [null, Math.max(1, followerCutCount)] };
+}
+
+class TreeGraph extends GraphBuilder {
+  typed(dtype: 'float64' | 'int32' | 'bool', dims: number[], values: readonly number[]): string {
+    const name = this.freshName(dtype);
+    const data = { float64: Float64Array, int32: Int32Array, bool: Uint8Array }[dtype].from(values as number[]);
+    this.constants.push({ name, dims, dataType: DATA_TYPES[dtype], rawData: bytesOf(data) });
+    return name;
+  }
+
+  /** Booleans, with a row for each cut and a column for each row of data, so that picking a cut copies one run. */
+  compare(rules: readonly CutRule[]): string {
+    const column = (dtype: 'float64' | 'bool', pick: (rule: CutRule) => number): string =>
+      this.typed(dtype, [rules.length, 1], rules.map(pick));
+    const values = this.op('Gather', [this.op('Transpose', [TREE_INPUT]), rules.map(({ feature }) => feature)]);
+    const isAbove = this.op('Greater', [values, column('float64', ({ above }) => above ?? -Infinity)]);
+    const isAtMost = this.op('LessOrEqual', [values, column('float64', ({ atMost }) => atMost ?? Infinity)]);
+    return this.op('Xor', [this.op('And', [isAbove, isAtMost]), column('bool', ({ isInverted }) => +isInverted)]);
+  }
+
+  cast(value: string, dtype: keyof typeof DATA_TYPES): string {
+    return this.op('Cast', [value], { to: DATA_TYPES[dtype] });
+  }
+
+  /** The output is the transpose of `result`, which puts the rows of data first again. */
+  encode(inputs: ValueInfo[], output: TensorSpec, result: string, half: StoredHalf): Uint8Array {
+    const nodes = [...this.nodes, makeNode('Transpose', [result], [output.name])];
+    return encodeModel({
+      irVersion: 8,
+      producer: 'fedbridge',
+      opsets: [{ domain: '', version: 17 }],
+      graph: { name: 'fedbridge', nodes, initializers: this.constants, inputs, outputs: [valueInfoOf(output)] },
+      metadata: [{ key: METADATA_KEY, value: JSON.stringify(half) }],
+    });
+  }
+}
+
+function valueInfoOf({ name, dtype, shape }: TensorSpec): ValueInfo {
+  return makeValueInfo(name, dtype, ['batch', ...shape.slice(1)]);
+}
+
+function dataInputs(featureCount: number): ValueInfo[] {
+  return featureCount > 0 ? [makeValueInfo(TREE_INPUT, 'float64', ['batch', featureCount])] : [];
+}
+
+export function exportFollower(featureCount: number, rules: CutRule[]): Uint8Array {
+  const graph = new TreeGraph('trees/');
+  const bits = graph.cast(graph.compare(rules.length > 0 ? rules : [NEVER]), 'uint8');
+  return graph.encode(dataInputs(featureCount), bitsSpec(rules.length), bits, { rules });
+}
+
+/** `rules` are those of the forest's cuts that are the leader's own. */
+export function exportLeader(featureCount: number, rules: CutRule[], forest: Forest): Uint8Array {
+  const { base, cuts, trees } = forest;
+  const graph = new TreeGraph('trees/');
+  const received = bitsSpec(cuts.length - rules.length);
+  const parts = [graph.op('Transpose', [BITS]), ...(rules.length > 0 ? [graph.compare(rules)] : [])];
+  const bits = graph.op(
+    'Concat',
+    parts.map((part) => graph.cast(part, 'int32')),
+    { axis: 0 },
+  );
+  const next = { follower: 0, leader: received.shape[1] as number };
+  const rowOfCut = cuts.map(({ party }) => next[party]++);
+
+  const bitsAt = (level: number): string => graph.op('Gather', [bits, trees.map((tree) => rowOfCut[tree.cuts[level]])]);
+  let leafNumbers = bitsAt(0);
+  for (let level = 1; level < trees[0].cuts.length; level++)
+    leafNumbers = graph.op('Add', [graph.op('Add', [leafNumbers, leafNumbers]), bitsAt(level)]);
+  const leaves = graph.typed(
+    'float64',
+    [trees.length, trees[0].leaves.length],
+    trees.flatMap((tree) => tree.leaves),
+  );
+  // Summed as doubles, a row's logits do not depend on the order in which a runtime adds, and so not on the batch.
+  const values = graph.op('GatherElements', [leaves, leafNumbers], { axis: 1 });
+  const byRound = graph.op('Reshape', [values, [trees.length / base.length, base.length, -1]]);
+  const sums = graph.op('ReduceSum', [byRound, [0]], { keepdims: 0 });
+  const logits = graph.cast(graph.op('Add', [sums, graph.typed('float64', [base.length, 1], base)]), 'float32');
+  const output: TensorSpec = { name: 'logits', dtype: 'float32', shape: [null, base.length] };
+  return graph.encode([...dataInputs(featureCount), valueInfoOf(received)], output, logits, { rules, forest });
+}

@@ -1,0 +1,102 @@
+// The follower's record of all that it has disclosed, and the limits that it holds the leader to. Each line is written
+// before the disclosure that it records. Checkpoints do not hold it, since going back to one takes nothing back.
+import { appendFileSync, writeFileSync } from 'node:fs';
+import * as z from 'zod';
+import { publicError } from '../../../core/errors.js';
+import { writeFailure } from '../../../core/files.js';
+import { flagOf, formatCount, parseJson } from '../../../core/text.js';
+import { aliasOf } from '../../../data/features/binning/tree-inputs.js';
+import { count } from '../../../protocol/messages.js';
+import { readIfPresent } from '../../../run/store/files.js';
+import type { FeatureCut } from '../boosting/parties.js';
+
+const entry = z.union([
+  z.object({ runId: z.string() }),
+  z.object({ firstQuery: count, queries: count }),
+  z.object({ feature: count, cut: count }),
+]);
+type Entry = z.infer<typeof entry>;
+
+export class Ledger {
+  /** The places in the run at which a query was answered. */
+  queries = 0;
+  /** Answers beyond the first at a place, after a resume or a new start that the follower did not ask for. */
+  repeatedQueries = 0;
+  private runId?: string;
+  private readonly cuts = new Map<number, Set<number>>();
+
+  private constructor(
+    private readonly path: string,
+    /** A limit of 0 is none. */
+    private readonly limits: { maxCuts: number; maxQueries: number },
+  ) {}
+
+  /** With `isFresh`, the record of any other run is dropped. */
+  static async open(path: string, runId: string, limits: Ledger['limits'], isFresh: boolean): Promise<Ledger> {
+    const text = (await readIfPresent(path))?.toString() ?? '';
+    let ledger = new Ledger(path, limits);
+    // A line that a crash cut short stands for something that was never sent.
+    for (const line of text.split('\n')) ledger.count(entry.safeParse(parseJson(line)).data);
+    if (text !== '' && !text.endsWith('\n')) ledger.write(appendFileSync, '\n');
+    if (ledger.runId === runId) return ledger;
+    if (isFresh) (ledger = new Ledger(path, limits)).write(writeFileSync, '');
+    ledger.record({ runId });
+    return ledger;
+  }
+
+  cutsOf(feature: number): number[] {
+    return [...(this.cuts.get(feature) ?? [])];
+  }
+
+  /** Throws unless these queries may be answered. They may be asked again, but only as often in all as the limit. */
+  admitQueries(firstQuery: number, queries: number): void {
+    const { maxQueries } = this.limits;
+    const repeated = this.repeatedQueries + this.repeatsAmong(firstQuery, queries);
+    if (maxQueries > 0 && Math.max(firstQuery + queries, repeated) > maxQueries) {
+      const asked = repeated > maxQueries ? 'repeated more queries after resuming' : 'asked more queries';
+      const limit = `the ${formatCount(maxQueries)} of the follower's ${flagOf('maxQueries')}`;
+      throw publicError('LIMIT_EXCEEDED', `The leader has ${asked} than ${limit}.`);
+    }
+    this.record({ firstQuery, queries });
+  }
+
+  /** Throws unless this cut's bits may be sent. */
+  admitCut({ feature, index }: FeatureCut): void {
+    const { maxCuts } = this.limits;
+    const disclosed = this.cutsOf(feature);
+    if (disclosed.includes(index)) return;
+    if (maxCuts > 0 && disclosed.length >= maxCuts) {
+      const limit = `the ${maxCuts} of the follower's ${flagOf('maxCuts')}`;
+      throw publicError('LIMIT_EXCEEDED', `The leader has asked for more cuts of ${aliasOf(feature)} than ${limit}.`);
+    }
+    this.record({ feature, cut: index });
+  }
+
+  private repeatsAmong(firstQuery: number, queries: number): number {
+    return Math.max(0, Math.min(queries, this.queries - firstQuery));
+  }
+
+  private record(line: Entry): void {
+    this.write(appendFileSync, `${JSON.stringify(line)}\n`);
+    this.count(line);
+  }
+
+  private count(line: Entry | undefined): void {
+    if (!line) return;
+    if ('runId' in line) {
+      [this.runId, this.repeatedQueries, this.queries] = [line.runId, this.repeatedQueries + this.queries, 0];
+      this.cuts.clear();
+    } else if ('queries' in line) {
+      this.repeatedQueries += this.repeatsAmong(line.firstQuery, line.queries);
+      this.queries = Math.max(this.queries, line.firstQuery + line.queries);
+    } else this.cuts.set(line.feature, (this.cuts.get(line.feature) ?? new Set<number>()).add(line.cut));
+  }
+
+  private write(how: typeof appendFileSync, text: string): void {
+    try {
+      how(this.path, text, { mode: 0o600 });
+    } catch (cause) {
+      throw writeFailure(this.path, cause);
+    }
+  }
+}
