@@ -2,9 +2,11 @@ import { hasCode } from '../core/errors.js';
 import { elementCount, formatShape, type TensorSpec } from '../core/tensor.js';
 import { formatCount, printable } from '../core/text.js';
 import { analyzeGraph, trainingFault, type AnalyzedGraph, type InitializerRole } from './analysis/analyzed-graph.js';
+import { probabilityWarning } from './analysis/export-warnings.js';
 import { readModel, type ModelFile } from './analysis/model-file.js';
 import { namesOf, operatorOf, opsetOf } from './format/nodes.js';
 import type { ParameterPatterns } from './analysis/parameters.js';
+import { isOverLimit } from './execution/executor.js';
 import { TrainableModel } from './trainable-model.js';
 
 const ROLE_NOTES: Record<InitializerRole, string> = {
@@ -14,6 +16,7 @@ const ROLE_NOTES: Record<InitializerRole, string> = {
   frozen: 'frozen',
   buffer: 'buffer',
   constant: 'constant',
+  placeholder: 'constant',
   folded: 'computed by the exporter',
 };
 
@@ -62,7 +65,7 @@ async function tryLoad(
     await model.close();
     return { outputs: model.outputs };
   } catch (caught) {
-    if (!hasCode(caught, 'INVALID_MODEL', 'INVALID_ARGUMENT')) throw caught;
+    if (isOverLimit(caught) || !hasCode(caught, 'INVALID_MODEL', 'INVALID_ARGUMENT')) throw caught;
     return { fault: caught.message };
   }
 }
@@ -75,8 +78,10 @@ export async function inspectModel(path: string, patterns: ParameterPatterns = {
   // Which inputs come from the peer is not known here.
   const gradientInputs = namesOf(file.inputs.filter(({ dtype }) => dtype === 'float32'));
   const faultIfReceived = fault ? undefined : trainingFault(analyzeGraph(file, { ...patterns, gradientInputs }));
+  const faultIfLeader = probabilityWarning(file.model);
   const warnings = [
     ...analyzed.warnings,
+    ...(faultIfLeader ? [`if this is the leader's model, ${faultIfLeader}`] : []),
     ...(faultIfReceived ? [`if its inputs come from the peer, ${faultIfReceived}`] : []),
   ];
   return [
@@ -85,10 +90,7 @@ export async function inspectModel(path: string, patterns: ParameterPatterns = {
     ...section('Outputs', outputs.map(specRow)),
     ...weightSections(analyzed),
     ...section('Operators', operatorRows(analyzed)),
-    ...section(
-      'Warnings',
-      warnings.map((warning) => [`${warning[0].toUpperCase()}${warning.slice(1)}.`]),
-    ),
+    ...warnings.flatMap((warning) => ['', `Warning: ${printable(warning, 5000)}.`]),
     '',
     fault ?? 'This model can be trained.',
   ].join('\n');

@@ -38,8 +38,8 @@ export interface TrainableModelOptions extends OptimizerOptions, ParameterPatter
   seed?: number | Uint8Array;
   /** Is warned of export faults. Silent by default. */
   logger?: Logger;
-  /** @internal Only `infer` will be called, so what would stop training does not matter. */
-  isForInference?: boolean;
+  /** @internal Stops the trial run at load. */
+  signal?: AbortSignal;
 }
 
 /** May overwrite `dense` and `statistics` in place and replace the entries of `sparse`, to average them between workers. */
@@ -87,10 +87,9 @@ export class TrainableModel {
     const file = typeof source === 'string' ? await readModel(source) : source;
     checkNamesKnown(peerInputs, file.inputs, 'input');
     const analyzed = analyzeGraph(file, { gradientInputs: [...peerInputs], freeze, trainOnly });
-    const fault = options.isForInference ? undefined : trainingFault(analyzed);
+    const fault = trainingFault(analyzed);
     if (fault) throw invalidModel(file.name, fault);
-    for (const warning of options.isForInference ? [] : analyzed.warnings)
-      logger?.warn(`In the model ${file.name}, ${warning}.`);
+    for (const warning of analyzed.warnings) logger?.warn(`In the model ${file.name}, ${warning}.`);
     const model = new TrainableModel(analyzed, options);
     try {
       model.outputs.splice(0, Infinity, ...(await model.executor.resolveOutputShapes(model.store.current.byName)));
@@ -248,7 +247,18 @@ export class TrainableModel {
 
   /** A restored pass has no compiled step yet. */
   private async planOf(state: PassState): Promise<CompiledStep> {
-    return (state.compiled ??= await this.executor.compileFor(state.values, state.version.byName));
+    if (state.compiled) return state.compiled;
+    const { values, version } = state;
+    const compiled = await this.executor.compileFor(values, version.byName);
+    // Another version of fedbridge may have kept other values for its backward pass.
+    const kept = [compiled.early, compiled.forward].flatMap(({ program }) => program?.outputs ?? []);
+    if (!kept.every((name) => values.has(name))) {
+      for (const mask of compiled.masks)
+        values.set(mask.name, values.get(mask.name) ?? drawMask(mask, new Random(this.seed)));
+      for (const stage of [compiled.early, compiled.forward])
+        await this.executor.runStage(stage, values, version.byName);
+    }
+    return (state.compiled = compiled);
   }
 
   private async update(gradients: Gradients, reduce: Reduce | undefined): Promise<void> {

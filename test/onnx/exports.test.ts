@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { computeGradients } from '../../src/onnx/compute-gradients.js';
 import { inspectModel } from '../../src/onnx/inspect.js';
-import { toModelFile } from '../../src/onnx/analysis/model-file.js';
+import { readModel, toModelFile } from '../../src/onnx/analysis/model-file.js';
 import { decodeModel } from '../../src/onnx/format/messages.js';
 import { floatsOf } from '../../src/onnx/format/tensors.js';
 import { TrainableModel } from '../../src/onnx/trainable-model.js';
@@ -65,15 +65,56 @@ describe('export traps', () => {
     expect(await inspectModel(trap(name))).toContain('optimize=False');
   });
 
-  test.each([
-    ['embedding_bag-ts', /no gradient rule for Loop \(node ".+"\).*nn\.Embedding followed by/],
-    ['fixed_batch-dynamo', /batch size is fixed at 3.*dynamic_shapes/],
-  ])('%s is refused', async (name, pattern) => {
-    await expect(TrainableModel.load(trap(name))).rejects.toMatchObject({
-      code: 'INVALID_MODEL',
-      message: expect.stringMatching(pattern),
+  test.each([['fixed_batch-dynamo', /batch size is fixed at 3.*dynamic_shapes/]])(
+    '%s is refused',
+    async (name, pattern) => {
+      await expect(TrainableModel.load(trap(name))).rejects.toMatchObject({
+        code: 'INVALID_MODEL',
+        message: expect.stringMatching(pattern),
+      });
+      expect(await inspectModel(trap(name))).toMatch(pattern);
+    },
+  );
+
+  test("an EmbeddingBag's table is trained, and a Loop in an old opset is refused", async () => {
+    const file = await readModel(trap('embedding_bag-ts'));
+    const [{ name, shape }] = file.inputs;
+    const ids = longs(Array(2 * shape[1]).fill(1), [2, shape[1]]);
+    expect((await tryTraining(file, {}, { [name]: ids })).changed).toHaveLength(file.model.graph.initializers.length);
+    await expect(
+      TrainableModel.load(toModelFile('old.onnx', { ...file.model, opsets: [{ version: 13 }] })),
+    ).rejects.toThrow(/no gradient rule for Loop \(node ".+"\).*opset 18/);
+  });
+
+  test('constants that would be trained are named, until they are frozen or asked for', async () => {
+    const file = modelFile({
+      inputs: { x: ['n', 8] },
+      outputs: { y: ['n', 8] },
+      weights: { center: noise([8]), 'ConstantFolding/scale:0': noise([8], 1), w: noise([8, 8]) },
+      nodes: [
+        ['Sub', ['x', 'center'], 'c'],
+        ['Mul', ['c', 'ConstantFolding/scale:0'], 'z'],
+        ['MatMul', ['z', 'w'], 'y'],
+      ],
     });
-    expect(await inspectModel(trap(name))).toMatch(pattern);
+    expect((await tryTraining(file)).warnings).toEqual([
+      expect.stringContaining('"center", "ConstantFolding/scale:0". Give --freeze'),
+    ]);
+    for (const options of [{ freeze: ['center', 'Constant*'] }, { trainOnly: ['*'] }])
+      expect((await tryTraining(file, options)).warnings).toEqual([]);
+  });
+
+  test.each([
+    ['Sigmoid', true],
+    ['Softmax', true],
+    ['Tanh', false],
+  ])('a last %s draws a warning: %s', async (operator, isWarned) => {
+    const nodes = [
+      [operator, ['x'], 'p'],
+      ['Flatten', ['p'], 'y'],
+    ];
+    const text = await inspectModel(modelPath({ inputs: { x: ['n', 2] }, outputs: { y: ['n', 2] }, nodes }));
+    expect(/^Warning: if this is the leader's model.*logits/m.test(text)).toBe(isWarned);
   });
 
   const w = noise([8, 8]);
@@ -212,7 +253,7 @@ describe('operators without a rule', () => {
       'no gradient rule for Atan',
     );
     expect(await inspectModel(modelPath(before))).toContain(
-      'If its inputs come from the peer, there is no gradient rule for Atan',
+      'Warning: if its inputs come from the peer, there is no gradient rule for Atan',
     );
   });
 

@@ -32,6 +32,14 @@ describe('bad files', () => {
     await expect(readModel(scratch())).rejects.toMatchObject(refusal('not a file'));
   });
 
+  test('a file of 3 GiB is refused for its size', async () => {
+    const file = scratchFile('');
+    fs.truncateSync(file, 3 * 2 ** 30);
+    await expect(readModel(file)).rejects.toMatchObject(
+      refusal('holds 3 GiB, and a model may hold 2 GiB at most. Export'),
+    );
+  });
+
   test('a file cut at any byte does not decode', () => {
     for (let length = 0; length < whole.length - 2; length++)
       expect(() => decodeModel(whole.subarray(0, length))).toThrow();
@@ -105,6 +113,12 @@ describe('external data', () => {
     fs.writeFileSync(path.join(folder, 'model.onnx'), encodeModel(model));
     return path.join(folder, 'model.onnx');
   }
+
+  test('is refused for its size', async () => {
+    const file = withDataAt(() => 'weights');
+    fs.truncateSync(path.join(path.dirname(file), 'weights'), 3 * 2 ** 30);
+    await expect(readModel(file)).rejects.toMatchObject(refusal('its data file "weights" is too large'));
+  });
 
   test('counts towards the digest', async () => {
     const file = withDataAt(() => 'weights');

@@ -22,6 +22,14 @@ describe.each(fs.readdirSync(fixture('gradients')))('%s', (name) => {
     }
   });
 
+  // One file is in training mode, where BatchNorm gives other outputs than in inference.
+  if (!name.includes('_train'))
+    test("infers PyTorch's outputs", async () => {
+      const outputs = await (await load(path)).infer(inputs);
+      for (const [key, { data }] of Object.entries(expected.outputs))
+        expect(largestGap(outputs[key].data, data)).toBeLessThan(1e-5);
+    });
+
   test('trains without a warning, and is saved as validation ran it', async () => {
     const warnings = [];
     const model = await load(path, { logger: { warn: (text) => warnings.push(text) } });

@@ -48,13 +48,13 @@ function reduction(inputSince) {
   };
 }
 
-function windows(d, { hasDilations, hasCeilMode }) {
+function windows(d, { hasDilations, hasCeilMode, needsPadding }) {
   const rank = d.int(1, 2);
   const kernel = d.ints(rank, 1, 3);
   const auto_pad = d.pick('NOTSET', 'NOTSET', 'NOTSET', 'SAME_UPPER', 'SAME_LOWER', 'VALID');
-  // ONNX Runtime has no dilation with SAME padding, and no pooling whose SAME padding would be negative.
-  const dilations = d.ints(rank, 1, hasDilations && !auto_pad.startsWith('SAME') ? 2 : 1);
-  const strides = kernel.map((size) => d.int(1, hasCeilMode && auto_pad.startsWith('SAME') ? size : 3));
+  // ONNX Runtime has no dilated convolution with SAME padding, and only its newer AveragePool takes negative padding.
+  const dilations = d.ints(rank, 1, hasDilations && (hasCeilMode || !auto_pad.startsWith('SAME')) ? 2 : 1);
+  const strides = kernel.map((size) => d.int(1, needsPadding && auto_pad.startsWith('SAME') ? size : 4));
   const attributes = { kernel_shape: kernel, strides, auto_pad, ...(hasDilations && { dilations }) };
   if (auto_pad === 'NOTSET') {
     attributes.pads = [...kernel, ...kernel].map((size) => d.int(0, hasCeilMode ? size - 1 : 2));
@@ -66,6 +66,25 @@ function windows(d, { hasDilations, hasCeilMode }) {
 function elementIndices(d, shape, axis) {
   const indexShape = shape.with(axis, d.int(1, 4));
   return longs(d.ints(elementCount(indexShape), -shape.at(axis), shape.at(axis) - 1), indexShape);
+}
+
+function recurrence(gates, stateCount, attributes) {
+  return (d) => {
+    const [steps, batch, width, hidden_size] = d.ints(4, 1, 3);
+    const direction = d.pick('forward', 'reverse', 'bidirectional');
+    const count = direction === 'bidirectional' ? 2 : 1;
+    const lengths = { dtype: 'int32', shape: [batch], data: Int32Array.from(d.ints(batch, 1, steps)) };
+    const inputs = [
+      [steps, batch, width],
+      [count, gates * hidden_size, width],
+      [count, gates * hidden_size, hidden_size],
+      d.pick([count, 2 * gates * hidden_size], null),
+      d.pick(lengths, null),
+      ...range(stateCount).map(() => d.pick([count, batch, hidden_size], null)),
+    ];
+    const outputCount = d.int(1, 1 + stateCount);
+    return { inputs, attributes: { hidden_size, direction, ...attributes?.(d) }, outputCount };
+  };
 }
 
 export const RULE_CASES = {
@@ -161,7 +180,15 @@ export const RULE_CASES = {
     const axes = d.axes(shape);
     if (d.int(0, 3) === 0) return { inputs: [shape, longs([1]), longs([-1])] };
     const bounds = axes.map(() =>
-      d.pick([1, 2 ** 62, 1], [-2, 9, 1], [0, -1, 2], [-1, -(2 ** 62), -1], [7, 0, -2], [2, 1, 1]),
+      d.pick(
+        [1, 2 ** 62, 1],
+        [-2, 9, 1],
+        [0, -1, 2],
+        [-1, -(2 ** 62), -1],
+        [7, 0, -2],
+        [2, 1, 1],
+        [2, 2 ** 31 - 1, -1],
+      ),
     );
     const [starts, ends, steps] = range(3).map((part) => longs(bounds.map((bound) => bound[part])));
     return { inputs: [shape, starts, ends, longs(axes), steps] };
@@ -214,7 +241,8 @@ export const RULE_CASES = {
     const shape = d.shape(1, 3);
     const axis = d.axis(shape);
     const indices = elementIndices(d, shape, axis);
-    return { inputs: [shape, indices, indices.shape], attributes: { axis, reduction: 'add' } };
+    const reduction = d.opset >= 18 ? d.pick('add', 'max', 'min') : 'add';
+    return { inputs: [shape, indices, indices.shape], attributes: { axis, reduction } };
   },
   TopK: (d) => {
     const shape = d.shape();
@@ -266,12 +294,53 @@ export const RULE_CASES = {
     const inputs = [[batch, group * inner, ...size], [group * outer, inner, ...kernel], d.pick([group * outer], null)];
     return { inputs, attributes: { ...attributes, group } };
   },
+  ConvTranspose: (d) => {
+    const rank = d.int(1, 2);
+    const [kernel, strides, dilations, size] = [
+      d.ints(rank, 1, 3),
+      d.ints(rank, 1, 3),
+      d.ints(rank, 1, 2),
+      d.ints(rank, 3, 4),
+    ];
+    const [batch, group, inner, outer] = d.ints(4, 1, 2);
+    const full = size.map((length, axis) => (length - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1);
+    const cropping = d.pick(
+      { pads: d.ints(2 * rank, 0, 1), output_padding: strides.map((stride) => d.int(0, stride - 1)) },
+      { auto_pad: d.pick('SAME_UPPER', 'SAME_LOWER', 'VALID') },
+      { output_shape: full.map((length) => length - d.int(0, 2)) },
+    );
+    const inputs = [[batch, group * inner, ...size], [group * inner, outer, ...kernel], d.pick([group * outer], null)];
+    return { inputs, attributes: { strides, dilations, group, ...cropping } };
+  },
+  Resize: (d) => {
+    const mode = d.pick('nearest', 'linear', 'cubic');
+    const size = d.ints(mode === 'cubic' ? 2 : d.int(1, 3), 2, 4);
+    const attributes = {
+      mode,
+      coordinate_transformation_mode: d.pick('half_pixel', 'pytorch_half_pixel', 'align_corners', 'asymmetric'),
+      nearest_mode: d.pick('floor', 'ceil', 'round_prefer_floor'),
+      ...(d.opset >= 18 && mode !== 'nearest' && size.length === 2 && { antialias: d.int(0, 1) }),
+    };
+    const hasAxes = d.opset >= 18 && d.int(0, 1);
+    if (hasAxes) attributes.axes = size.map((_, axis) => axis + 2);
+    const scales = [...(hasAxes ? [] : [1, 1]), ...size.map(() => d.pick(0.6, 1, 1.1, 1.5, 2))];
+    const sizes = [...(hasAxes ? [] : [2, 1]), ...d.ints(size.length, 1, 6)];
+    const target = d.pick([floats([scales.length], scales)], [null, longs(sizes)]);
+    return { inputs: [[2, 1, ...size], null, ...target], attributes };
+  },
+  LSTM: recurrence(4, 2),
+  GRU: recurrence(3, 1, (d) => ({ linear_before_reset: d.int(0, 1) })),
+  RNN: recurrence(1, 1),
   MaxPool: (d) => {
-    const { attributes, size } = windows(d, { hasDilations: true, hasCeilMode: true });
+    const { attributes, size } = windows(d, { hasDilations: true, hasCeilMode: true, needsPadding: true });
     return { inputs: [[...d.ints(2, 1, 2), ...size]], attributes };
   },
   AveragePool: (d) => {
-    const { attributes, size } = windows(d, { hasDilations: d.opset >= 19, hasCeilMode: true });
+    const { attributes, size } = windows(d, {
+      hasDilations: d.opset >= 19,
+      hasCeilMode: true,
+      needsPadding: d.opset < 19,
+    });
     return { inputs: [[...d.ints(2, 1, 2), ...size]], attributes: { ...attributes, count_include_pad: d.int(0, 1) } };
   },
 };

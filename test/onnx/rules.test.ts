@@ -101,3 +101,57 @@ test.each([
   const { inputGrads } = await computeGradients(path, { x: floats([3], x) }, { y: floats([1], [1]) });
   expect(largestGap(inputGrads.x.data, expected)).toBe(0);
 });
+
+// In each chain, the first operator is flat at -3 and the later ones have an infinite or undefined slope there.
+const FLAT = [
+  [['Relu', ['x'], 'h']],
+  [['Clip', ['x', 'zero'], 'h']],
+  [['Max', ['x', 'zero'], 'h']],
+  [['HardSigmoid', ['x'], 'h']],
+  [['HardSwish', ['x'], 'h']],
+];
+const SINGULAR = [
+  [['Sqrt', ['h'], 'y']],
+  [['Pow', ['h', 'half'], 'y']],
+  [
+    ['Reciprocal', ['h'], 'r'],
+    ['Tanh', ['r'], 'y'],
+  ],
+  [
+    ['Div', ['half', 'h'], 'r'],
+    ['Min', ['r', 'half'], 'y'],
+  ],
+  [
+    ['Log', ['h'], 'l'],
+    ['Mul', ['h', 'l'], 'p'],
+    ['Greater', ['h', 'zero'], 'c'],
+    ['Where', ['c', 'p', 'zero'], 'y'],
+  ],
+  [['Log', ['h'], 'y']],
+];
+
+test('a flat part stops an infinite slope, as in PyTorch', async () => {
+  const weights = { zero: floats([], [0]), half: floats([], [0.5]) };
+  for (const nodes of FLAT.flatMap((flat) => SINGULAR.map((singular) => [...flat, ...singular]))) {
+    const path = modelPath({ inputs: { x: [2] }, outputs: { y: [2] }, weights, nodes });
+    const { inputGrads } = await computeGradients(path, { x: floats([2], [-3, 2]) }, { y: floats([2], [1, 1]) });
+    expect([inputGrads.x.data[0] === 0, Number.isFinite(inputGrads.x.data[1])], `${nodes}`).toEqual([true, true]);
+  }
+});
+
+test('a row that attention masks wholly has no gradient', async () => {
+  const nodes = [
+    ['Add', ['x', 'mask'], 's'],
+    ['Softmax', ['s'], 'p'],
+    ['IsNaN', ['p'], 'c'],
+    ['Where', ['c', 'zero', 'p'], 'y'],
+  ];
+  const weights = { mask: floats([2, 1], [-Infinity, 0]), zero: floats([], [0]) };
+  const path = modelPath({ inputs: { x: [2, 2] }, outputs: { y: [2, 2] }, weights, nodes });
+  const { inputGrads } = await computeGradients(
+    path,
+    { x: floats([2, 2], [0, 0, 0, 0]) },
+    { y: floats([2, 2], [1, 0, 1, 0]) },
+  );
+  expect(largestGap(inputGrads.x.data, [0, 0, 0.25, -0.25])).toBe(0);
+});

@@ -63,9 +63,9 @@ export async function load(source, options) {
 }
 
 /** ONNX Runtime on the bytes as they are. */
-export async function plainSession(bytes) {
+export async function plainSession(bytes, options) {
   const { ort } = loadRuntime();
-  const session = await ort.InferenceSession.create(bytes, { intraOpNumThreads: 1, logSeverityLevel: 4 });
+  const session = await ort.InferenceSession.create(bytes, { intraOpNumThreads: 1, logSeverityLevel: 4, ...options });
   onTestFinished(() => session.release());
   return async (inputs) => {
     const outputs = await session.run(
@@ -81,4 +81,28 @@ export async function trainStep(model, inputs, reduce) {
   await model.backward(pass, pass.outputs);
   await model.step(pass, reduce);
   return pass.outputs;
+}
+
+/** A model that adds to its input the result of a Loop of 2^60 turns. With `byData`, zeros make it no turns at all. */
+export function endlessModel({ byData = false } = {}) {
+  const scalar = (dtype) => ({ dtype, shape: [] });
+  const { graph: body } = makeModel({
+    inputs: { turn: scalar('int64'), going: scalar('bool'), value: [] },
+    outputs: { stillGoing: scalar('bool'), next: [] },
+    nodes: [
+      ['Identity', ['going'], 'stillGoing'],
+      ['Neg', ['value'], 'next'],
+    ],
+  });
+  return modelPath({
+    inputs: { x: ['n', 1] },
+    outputs: { y: ['n', 1] },
+    weights: { turns: longs([2 ** 60], []), start: floats([], [0]) },
+    nodes: [
+      ['ReduceMax', ['x'], 'largest', { keepdims: 0 }],
+      [byData ? 'Greater' : 'Equal', ['largest', 'start'], 'isGoing'],
+      ['Loop', ['turns', 'isGoing', 'start'], 'last', { body }],
+      ['Add', ['x', 'last'], 'y'],
+    ],
+  });
 }

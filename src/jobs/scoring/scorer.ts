@@ -80,7 +80,7 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
     });
     if (source.layout === 'file' && source.first.rowCount === 0)
       throw invalidArgument(`${data} has no rows. Check --data.`);
-    const model = await loadForInference(half.modelPath, { threads, logger });
+    const model = await loadForInference(half.modelPath, { threads, logger, signal: context.stop.signal });
     return new Scorer(command, options, context, half, source, model);
   }
 

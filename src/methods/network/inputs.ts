@@ -7,6 +7,7 @@ import { columnsOfInputs } from '../../data/features/input-columns.js';
 import { PreprocessFitter } from '../../data/features/preprocess.js';
 import type { Target } from '../../data/features/target.js';
 import { outputWidth } from '../../metrics/scores.js';
+import { probabilityWarning } from '../../onnx/analysis/export-warnings.js';
 import { readModel } from '../../onnx/analysis/model-file.js';
 import type { ModelFile } from '../../onnx/analysis/model-file.js';
 import { TrainableModel } from '../../onnx/trainable-model.js';
@@ -55,7 +56,7 @@ async function readOwnModel(path: string, options: NetworkOptions): Promise<Mode
 
 /** Loads the model once, so that an operator without a gradient is named now. Resolves to its outputs. */
 async function tryModel(file: ModelFile, { options, logger }: Party<NetworkOptions>): Promise<TensorSpec[]> {
-  const { role, freeze, trainOnly } = options;
+  const { role, freeze, trainOnly, signal } = options;
   if (role === 'leader' && file.outputs.length > 1) {
     const names = file.outputs.map(({ name }) => quoted(name)).join(', ');
     throw new FedbridgeError(
@@ -63,7 +64,7 @@ async function tryModel(file: ModelFile, { options, logger }: Party<NetworkOptio
       `The leader's model must have one output, its logits, but ${file.name} has ${names}.`,
     );
   }
-  const model = await TrainableModel.load(file, { freeze, trainOnly, logger });
+  const model = await TrainableModel.load(file, { freeze, trainOnly, logger, signal });
   await model.close();
   return model.outputs;
 }
@@ -81,13 +82,16 @@ export function preprocessFitter(
   });
 }
 
-export function checkTarget({ options, modelFile }: NetworkInputs, target: Target): void {
+export function checkTarget({ options, modelFile, logger }: NetworkInputs, target: Target): void {
   if (options.labelEpsilon !== undefined && target.loss === 'mse') {
     throw invalidArgument(
       '--label-epsilon flips classes, and these labels are amounts. Use --label-noise for regression.',
     );
   }
-  if (modelFile) checkLogits(target, modelFile);
+  if (!modelFile) return;
+  checkLogits(target, modelFile);
+  const warning = target.loss !== 'mse' && probabilityWarning(modelFile.model);
+  if (warning) logger.warn(`In the model ${modelFile.name}, ${warning}.`);
 }
 
 function checkLogits(target: Target, { name, outputs: [{ shape }] }: ModelFile): void {

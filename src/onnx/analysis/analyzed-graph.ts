@@ -1,11 +1,12 @@
 // Works out what a model file means for training: which nodes run, which initializers are trained, and what is wrong.
 import { elementCount, floatTensor, type FloatTensor, type TensorSpec } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
-import { DYNAMIC_BATCH_ADVICE, exportWarnings } from './export-warnings.js';
-import { separateMergedWeights, separateStatistics, sliceSequences, STATISTIC_SLOTS } from './export-repairs.js';
+import { DYNAMIC_BATCH_ADVICE, exportWarnings, parameterWarnings } from './export-warnings.js';
+import { separateMergedWeights, separateStatistics, STATISTIC_SLOTS } from './export-repairs.js';
 import { gradientFault, valuesReachedBackward, valuesWithGradient, varyingValues } from '../autodiff/gradient-flow.js';
+import { markAsConstants } from './graph-signature.js';
+import { lower } from './lowering.js';
 import type { ModelFile } from './model-file.js';
-import { GraphBuilder } from '../format/graph-builder.js';
 import type { Model, Node, OnnxTensor } from '../format/messages.js';
 import {
   namesOf,
@@ -38,7 +39,8 @@ export type InitializerRole = 'dense' | 'table' | 'statistic' | 'frozen' | Exclu
 /** An initializer that is fed to each run. */
 export interface Weight {
   name: string;
-  kind: 'dense' | 'table' | 'statistic' | 'frozen';
+  /** A placeholder never changes, but lies among the dense weights, where stored checkpoints have it. */
+  kind: 'dense' | 'table' | 'statistic' | 'placeholder' | 'frozen';
   shape: Shape;
   /** Its float32 values in the file, where they need not be aligned. */
   initial: Uint8Array;
@@ -92,6 +94,11 @@ function isStatisticUse({ node, slot }: Use): boolean {
   return operatorOf(node) === 'BatchNormalization' && STATISTIC_SLOTS.includes(slot);
 }
 
+/** False for a BatchNormalization that tracks no statistics: the graph computes them from the batch. */
+function hasStoredStatistics(node: Node, fromData: ReadonlySet<string>): boolean {
+  return operatorOf(node) === 'BatchNormalization' && !STATISTIC_SLOTS.some((slot) => fromData.has(node.inputs[slot]));
+}
+
 /** A BatchNormalization whose statistics are frozen stays in inference mode. */
 function keepsStatistics({ inputs }: Node, { freeze, trainOnly }: ParameterPatterns): boolean {
   const isLeftOut = Boolean(trainOnly?.length) && !inputs.slice(1).some((name) => matches(trainOnly, name));
@@ -100,9 +107,10 @@ function keepsStatistics({ inputs }: Node, { freeze, trainOnly }: ParameterPatte
 
 function trainingNodesOf(file: ModelFile, nodes: Node[], options: AnalysisOptions): Set<string> {
   if (options.keepsExportedMode) return exportedInTrainingMode(file.model.graph);
+  const fromData = varyingValues(nodes, namesOf(file.inputs));
   const switched = nodes.filter(
     (node) =>
-      operatorOf(node) === 'Dropout' || (operatorOf(node) === 'BatchNormalization' && !keepsStatistics(node, options)),
+      operatorOf(node) === 'Dropout' || (hasStoredStatistics(node, fromData) && !keepsStatistics(node, options)),
   );
   return new Set(switched.map((node) => node.outputs[0]));
 }
@@ -114,8 +122,11 @@ function assignRoles(
   patterns: ParameterPatterns,
 ): Map<string, InitializerRole> {
   const uses = usesByValue(nodes);
-  const reachedBackward = valuesReachedBackward(nodes, namesOf(file.outputs));
   const fromData = varyingValues(nodes, namesOf(file.inputs));
+  // No gradient goes to stored statistics, nor to what they are copied from.
+  const withoutStatistics = (node: Node): Node =>
+    hasStoredStatistics(node, fromData) ? { ...node, inputs: node.inputs.slice(0, STATISTIC_SLOTS[0]) } : node;
+  const reachedBackward = valuesReachedBackward(nodes.map(withoutStatistics), namesOf(file.outputs));
   const classify = initializerClassifier(model);
   const isLookup = ({ node, slot }: Use): boolean =>
     operatorOf(node) === 'Gather' &&
@@ -126,9 +137,10 @@ function assignRoles(
     if (own.every(isStatisticUse)) return 'statistic';
     if (!reachedBackward.has(name)) return 'constant';
     const kind = matches(patterns.trainOnly, name) ? 'parameter' : classify(tensor, own);
-    if (kind !== 'parameter') return kind;
+    if (kind !== 'parameter' && kind !== 'placeholder') return kind;
     if (matches(patterns.freeze, name) || (patterns.trainOnly?.length && !matches(patterns.trainOnly, name)))
       return 'frozen';
+    if (kind === 'placeholder') return kind;
     return own.every(isLookup) ? 'table' : 'dense';
   };
   const roles = new Map<string, InitializerRole>();
@@ -145,7 +157,8 @@ function weightsOf(model: Model, roles: Map<string, InitializerRole>): Map<strin
   for (const tensor of model.graph.initializers) {
     const { name = '', dims: shape } = tensor;
     const role = roles.get(name);
-    const kind = role === 'dense' || role === 'table' || role === 'statistic' ? role : 'frozen';
+    const kind =
+      role === 'dense' || role === 'table' || role === 'statistic' || role === 'placeholder' ? role : 'frozen';
     if (!role || (kind === 'frozen' && elementCount(shape) <= MAX_EMBEDDED_VALUES)) continue;
     weights.set(name, { name, kind, shape, initial: rawDataOf(tensor) ?? new Uint8Array() });
   }
@@ -173,24 +186,28 @@ export function analyzeGraph(file: ModelFile, options: AnalysisOptions): Analyze
   const model = { ...file.model, graph };
   checkPatterns(options, namesOf(graph.initializers));
 
-  const added = new GraphBuilder('fedbridge/sequence/');
-  const sliced = sliceSequences(added, graph);
-  const stored = storedTensorsOf({ ...graph, initializers: [...graph.initializers, ...added.constants] });
-  const nodes = nodesNeededFor(sliced, namesOf(outputs)).filter((node) => !stored.has(node.outputs[0]));
+  const lowered = lower(model);
+  const stored = storedTensorsOf(lowered);
+  const nodes = nodesNeededFor(lowered.nodes, namesOf(outputs)).filter((node) => !stored.has(node.outputs[0]));
 
   const roles = assignRoles(model, nodes, file, options);
   const tensorsIn = (...wanted: (InitializerRole | undefined)[]): OnnxTensor[] =>
     graph.initializers.filter((tensor) => wanted.includes(roles.get(tensor.name ?? '')));
   const trained = tensorsIn('dense', 'table');
+  const unasked = trained.filter(({ name = '' }) => !matches(options.trainOnly, name));
   const withGradient = valuesWithGradient(nodes, [...gradientInputs, ...namesOf(trained)], namesOf(outputs));
   const varying = varyingValues(nodes, namesOf([...inputs, ...trained]));
   return {
-    ...{ name, inputs, outputs, gradientInputs, model, nodes, stored, roles, withGradient, varying },
-    indexRanges: new Map(inputs.map((input) => [input.name, input.tableRows && findIndexRanges(graph, input)])),
+    ...{ name, inputs, outputs, gradientInputs, nodes, stored, roles, withGradient, varying },
+    model: { ...model, graph: markAsConstants(graph, tensorsIn('placeholder')) },
+    indexRanges: new Map(inputs.map((input) => [input.name, input.tableRows && findIndexRanges(lowered, input)])),
     weights: weightsOf(model, roles),
     trainingNodes: trainingNodesOf(file, nodes, options),
     separated: namesOf(graph.initializers.slice(file.model.graph.initializers.length)),
-    warnings: exportWarnings(model, trained, namesOf(tensorsIn('folded'))),
+    warnings: [
+      ...exportWarnings(model, trained, namesOf(tensorsIn('folded'))),
+      ...parameterWarnings(model.graph, tensorsIn('dense', 'table', 'frozen'), unasked),
+    ],
     fault: formatFault(file) ?? gradientFault(nodes, withGradient, varying),
   };
 }

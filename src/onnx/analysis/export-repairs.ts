@@ -1,17 +1,7 @@
 // What exporters do to a model that can be undone from the file alone.
-import type { GraphBuilder } from '../format/graph-builder.js';
 import type { Graph, Model, Node, OnnxTensor } from '../format/messages.js';
-import {
-  evaluateConstants,
-  makeNode,
-  namesOf,
-  numberAttribute,
-  operatorOf,
-  storedTensorsOf,
-  usesByValue,
-} from '../format/nodes.js';
+import { namesOf, operatorOf, storedTensorsOf, usesByValue } from '../format/nodes.js';
 import { DATA_TYPES, floatsOf } from '../format/tensors.js';
-import { fromStart } from '../format/shapes.js';
 
 export const STATISTIC_SLOTS = [3, 4];
 
@@ -63,30 +53,4 @@ export function separateStatistics(graph: Graph): Graph {
     return { ...node, inputs };
   });
   return { ...graph, nodes, initializers };
-}
-
-/** Unoptimized dynamo exports write chunk, split and unbind as a sequence. Each element that is read becomes a Slice. */
-export function sliceSequences(b: GraphBuilder, graph: Graph): Node[] {
-  const constants = evaluateConstants(graph);
-  const stored = storedTensorsOf(graph);
-  const splits = new Map(
-    graph.nodes.filter((node) => operatorOf(node) === 'SplitToSequence').map((node) => [node.outputs[0], node]),
-  );
-  const vector = (value: number): string => b.constant([1], BigInt64Array.of(BigInt(value)));
-  return graph.nodes.map((node) => {
-    const split = operatorOf(node) === 'SequenceAt' ? splits.get(node.inputs[0]) : undefined;
-    const position = constants.get(node.inputs[1])?.[0];
-    if (!split || position === undefined) return node;
-    const [source, sizesName] = split.inputs;
-    const axis = numberAttribute(split, 'axis', 0);
-    if (!sizesName && !numberAttribute(split, 'keepdims', 1))
-      return makeNode('Gather', [source, node.inputs[1]], node.outputs, { axis });
-    const sizes = sizesName ? constants.get(sizesName) : [1];
-    if (!sizes) return node;
-    const isEven = sizes.length === 1 && stored.get(sizesName)?.dims.length !== 1;
-    if (isEven && position < 0) return node;
-    const at = fromStart(position, sizes.length);
-    const start = isEven ? position * sizes[0] : sizes.slice(0, at).reduce((sum, size) => sum + size, 0);
-    return makeNode('Slice', [source, ...[start, start + sizes[isEven ? 0 : at], axis].map(vector)], node.outputs);
-  });
 }

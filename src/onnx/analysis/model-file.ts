@@ -2,10 +2,11 @@ import { createHash } from 'node:crypto';
 import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { bytesPerElement, elementCount, type TensorSpec } from '../../core/tensor.js';
 import { printable, quoted } from '../../core/text.js';
-import { inlineExternalData, readRegularFile, tensorsIn } from '../format/external-data.js';
+import { FileTooLargeError, inlineExternalData, readRegularFile, tensorsIn } from '../format/external-data.js';
 import { decodeModel, encodeModel, type Graph, type Model, type ValueInfo } from '../format/messages.js';
 import { describeNode, namesOf, readsOf } from '../format/nodes.js';
 import { dtypeOf, rawDataOf } from '../format/tensors.js';
+import { lower } from './lowering.js';
 import { findIndexRanges } from './table-rows.js';
 
 /** An ONNX model in memory, with its external data. */
@@ -65,10 +66,11 @@ export function toModelFile(name: string, model: Model, files = [encodeModel(mod
   if (corruption) throw invalidModel(name, `${corruption}. Export it again`);
   const stored = new Set(namesOf(graph.initializers));
   const inputs = graph.inputs.filter((info) => !stored.has(info.name ?? '')).map((info) => specOf(name, info, 'input'));
+  const lowered = lower(model);
   return {
     name,
     inputs: inputs.map((input) => {
-      const tableRows = findIndexRanges(graph, input)?.map(({ high }) => high);
+      const tableRows = findIndexRanges(lowered, input)?.map(({ high }) => high);
       return tableRows ? { ...input, tableRows } : input;
     }),
     outputs: graph.outputs.map((info) => specOf(name, info, 'output')),
@@ -92,6 +94,7 @@ function parse(path: string, bytes: Uint8Array): Model {
 /** Reads an ONNX file. External data is read only from the model's own folder. */
 export async function readModel(path: string): Promise<ModelFile> {
   const bytes = await readRegularFile(path).catch((cause: unknown) => {
+    if (cause instanceof FileTooLargeError) throw invalidModel(path, cause.message, cause);
     const fault = systemCodeOf(cause) === 'ENOENT' ? 'there is no such file' : messageOf(cause);
     throw invalidModel(path, `${fault}. Check the path`, cause);
   });

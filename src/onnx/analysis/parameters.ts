@@ -2,7 +2,8 @@
 import { invalidArgument } from '../../core/errors.js';
 import { elementCount } from '../../core/tensor.js';
 import { flagOf, quoted, wildcardPattern } from '../../core/text.js';
-import type { Entry, Model, Node, OnnxTensor } from '../format/messages.js';
+import { callOf, kindMarksOf, missingParameters, parameterArguments } from './graph-signature.js';
+import type { Model, Node, OnnxTensor } from '../format/messages.js';
 import { operatorOf, type Use } from '../format/nodes.js';
 import { floatsOf } from '../format/tensors.js';
 
@@ -13,8 +14,11 @@ export interface ParameterPatterns {
   trainOnly?: readonly string[];
 }
 
-/** `folded` is a constant that the exporter computed, perhaps from a parameter. */
-export type InitializerKind = 'parameter' | 'buffer' | 'constant' | 'folded';
+/**
+ * `folded` is a constant that the exporter computed, perhaps from a parameter. `placeholder` is the ones or zeros that it
+ * writes in place of the weights of a layer that has none, such as a GroupNorm with `affine=False`.
+ */
+export type InitializerKind = 'parameter' | 'buffer' | 'constant' | 'folded' | 'placeholder';
 
 const SAMPLE_VALUES = 4096;
 
@@ -25,9 +29,8 @@ const GENERATED_NAME = new RegExp(
     'tri[lu]|where|masked_fill|unsqueeze|expand|view|slice|add|sub|mul|div|sqrt|pow)(_\\d+)?$',
 );
 
-/** The dynamo exporter's mark of a parameter or a buffer. */
-export function isSignatureKind({ key }: Entry): boolean {
-  return key === 'pkg.torch.export.graph_signature.InputSpec.kind';
+export function isGeneratedName(name: string): boolean {
+  return GENERATED_NAME.test(name);
 }
 
 export function matches(patterns: readonly string[] | undefined, name: string): boolean {
@@ -48,7 +51,8 @@ export function checkPatterns({ freeze = [], trainOnly = [] }: ParameterPatterns
 function isLayerWeight({ dims }: OnnxTensor, { node, slot }: Use, makers: ReadonlyMap<string, Node>): boolean {
   const operator = operatorOf(node);
   if (['MatMul', 'Einsum'].includes(operator)) return dims.length > 1;
-  if (['Gemm', 'Conv', 'PRelu'].includes(operator)) return slot > 0;
+  if (['Gemm', 'Conv', 'ConvTranspose', 'PRelu'].includes(operator)) return slot > 0;
+  if (['LSTM', 'GRU', 'RNN'].includes(operator)) return slot >= 1 && slot <= 3;
   if (operator !== 'Add' && operator !== 'Mul') return false;
   const maker = makers.get(node.inputs[1 - slot]);
   const isBias = operator === 'Add' && dims.length === 1 && maker?.opType === 'MatMul';
@@ -66,11 +70,8 @@ export function initializerClassifier({
   producer,
 }: Model): (tensor: OnnxTensor, uses: Use[]) => InitializerKind {
   const makers = new Map(graph.nodes.map((node) => [node.outputs[0], node]));
-  const marks = new Map(
-    [...graph.inputs, ...(graph.valueInfos ?? [])].flatMap(({ name, metadata = [] }) =>
-      metadata.filter(isSignatureKind).map(({ value }) => [name, value] as const),
-    ),
-  );
+  const marks = kindMarksOf(graph);
+  const missing = missingParameters(graph);
   const hasMarks = [...marks.values()].includes('PARAMETER');
   return (tensor, uses) => {
     const { name = '', dims } = tensor;
@@ -81,7 +82,12 @@ export function initializerClassifier({
     if (sample.some((value) => Math.abs(value) > 1e8)) return 'constant'; // An attention mask.
     if (producer !== 'pytorch') return dims.length === 0 || uses.every(isSetting) ? 'constant' : 'parameter';
     if (!GENERATED_NAME.test(name) && !(hasMarks && !name.includes('.'))) return 'parameter';
-    if (uses.some((use) => isLayerWeight(tensor, use, makers))) return 'parameter';
+    if (uses.some((use) => isLayerWeight(tensor, use, makers))) {
+      const isNorm = uses.every(({ node }) => /(group|instance)_norm\.default/.test(callOf(node)));
+      const isFromNoParameter = (isNorm || missing?.length === 0) && parameterArguments(uses).length === 0;
+      const isNeutral = [0, 1].some((neutral) => sample.every((value) => value === neutral));
+      return isFromNoParameter && isNeutral ? 'placeholder' : 'parameter';
+    }
     return new Set(sample).size > 2 ? 'folded' : 'constant';
   };
 }

@@ -5,7 +5,10 @@ import { gradientInputsOf, gradientOutputsOf, hasRule } from './rules/table.js';
 import { flagOf } from '../../core/text.js';
 
 const ADVICE = new Map([
-  ['Loop', 'nn.EmbeddingBag is exported as a Loop: use nn.Embedding followed by sum or mean, and export again'],
+  [
+    'Loop',
+    'Only the Loop of nn.EmbeddingBag can be trained, from opset 18. Write other loops so that the exporter unrolls them',
+  ],
   ['If', 'TorchScript exports squeeze(dim) as an If when it does not know the size: use reshape, or dynamo=True'],
   ['Cast', 'Keep every value that needs a gradient in float32'],
 ]);
@@ -50,7 +53,9 @@ function shapingInputsOf(node: Node): string[] {
   const operator = operatorOf(node);
   if (['NonZero', 'Unique', 'Range', 'ConstantOfShape'].includes(operator)) return node.inputs;
   if (operator === 'Pad') return node.inputs.filter((_, slot) => slot % 2 === 1);
-  const takesSizes = /^(Reshape|Expand|Tile|Slice|Split|Squeeze|Unsqueeze|TopK|Compress|Reduce.*)$/.test(operator);
+  const takesSizes = /^(Reshape|Expand|Tile|Slice|Split|Squeeze|Unsqueeze|TopK|Compress|Resize|Reduce.*)$/.test(
+    operator,
+  );
   return takesSizes ? node.inputs.slice(1) : [];
 }
 

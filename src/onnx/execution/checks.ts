@@ -62,6 +62,13 @@ export function explainFailure({ name, inputs }: AnalyzedGraph, cause: unknown, 
   if (new Set(given.flatMap(({ shape }, at) => (inputs[at].shape[0] === null && shape[0]) || [])).size > 1) {
     return badInput(`The inputs have different numbers of rows: ${shapes}. Give them the same batch.`);
   }
+  if (/failed to allocate|bad_alloc|integer overflow/i.test(message)) {
+    return invalidModel(
+      name,
+      `it asks for more memory than there is, on ${shapes}. Look for a size that is far too large, or use smaller batches`,
+      cause,
+    );
+  }
   const advice = /Reshape/.test(message)
     ? `If a batch size is built in, ${DYNAMIC_BATCH_ADVICE}`
     : 'Check that ONNX Runtime can run the file, and export it again';

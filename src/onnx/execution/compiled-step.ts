@@ -4,6 +4,7 @@ import { GraphBuilder } from '../format/graph-builder.js';
 import { namesOf, nodesNeededFor, valuesReachedFrom } from '../format/nodes.js';
 import { cutIntoStages, type ModelHeader, type ProgramContext } from './programs.js';
 import { BACKWARD_OPSET, BackwardBuilder } from '../autodiff/rules/backward-builder.js';
+import { isSingular } from '../autodiff/rules/table.js';
 import type { Program } from '../runtime/sessions.js';
 import type { Trace } from '../format/trace.js';
 import { inTrainingMode, type DropoutMask, type StatisticUpdate } from '../analysis/training-mode.js';
@@ -56,7 +57,9 @@ export function compileStep(analyzed: AnalyzedGraph, trace: Trace): CompiledStep
 
   const forward = new GraphBuilder('fedbridge/forward/');
   const { nodes, masks, statistics } = inTrainingMode(forward, analyzed.nodes, analyzed.trainingNodes, trace);
-  const backward = new BackwardBuilder(trace);
+  // Guarding against 0 times infinity takes slower operators, so only the graphs that need it pay for it.
+  const hasSingularities = nodes.some((node) => isSingular(node, trace));
+  const backward = new BackwardBuilder(trace, hasSingularities);
   const sources = [...gradientInputs, ...parameters];
   const backwardGraph = differentiate(backward, { nodes, outputs, sources, tables, withGradient });
   const gradientsOf = (names: string[]): string[] => names.flatMap((name) => backwardGraph.gradients.get(name) ?? []);

@@ -11,6 +11,8 @@ const PRODUCTS_PER_MS = 2e7;
 const VALUES_PER_MS = 1e6;
 /** Shapes say little of a loop's work, so it is taken to be slow. */
 const LOOP_SLOWDOWN = 1000;
+/** A recurrent layer's products are small, and its gates add to them. */
+const RECURRENT_SLOWDOWN = 3;
 
 function multiplications(node: Node, shapes: Shape[], outputCount: number): number {
   const [first = [], second = []] = shapes;
@@ -21,6 +23,12 @@ function multiplications(node: Node, shapes: Shape[], outputCount: number): numb
       return outputCount * first[numberAttribute(node, 'transA', 0) ? 0 : 1];
     case 'Conv':
       return outputCount * elementCount(second.slice(1));
+    case 'ConvTranspose':
+      return elementCount(first) * elementCount(second.slice(1));
+    case 'LSTM':
+    case 'GRU':
+    case 'RNN':
+      return RECURRENT_SLOWDOWN * first[0] * first[1] * (elementCount(second) + elementCount(shapes[2]));
     case 'Einsum': {
       const ranks = shapes.map((shape) => shape.length);
       const letters = einsumTerms(textAttribute(node, 'equation', ''), ranks).operands.flat();
@@ -43,7 +51,7 @@ export function estimateMs(nodes: readonly Node[], trace: Trace): number {
   const shapeOf = (name: string): Shape => trace.values.get(name)?.shape ?? [];
   return nodes.reduce((totalMs, node) => {
     const outputCount = elementCount(shapeOf(node.outputs[0]));
-    const isLoop = subgraphsOf(node).length > 0 || ['LSTM', 'GRU', 'RNN'].includes(operatorOf(node));
+    const isLoop = subgraphsOf(node).length > 0;
     const valuesMs = (outputCount * (isLoop ? LOOP_SLOWDOWN : 1)) / VALUES_PER_MS;
     return totalMs + valuesMs + multiplications(node, node.inputs.map(shapeOf), outputCount) / PRODUCTS_PER_MS;
   }, 0);

@@ -2,7 +2,7 @@
 // Inference is one program. A training step is up to four, compiled for each shape of batch from a trace of its values.
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { elementCount, type Tensor, type Tensors, type TensorSpec } from '../../core/tensor.js';
-import { quoted } from '../../core/text.js';
+import { formatBytes, quoted } from '../../core/text.js';
 import type { AnalyzedGraph } from '../analysis/analyzed-graph.js';
 import { namesOf, operatorOf, valuesReachedFrom } from '../format/nodes.js';
 import { dtypeOf, numbersOf, toNumbers, zerosOf, type OnnxDType } from '../format/tensors.js';
@@ -16,6 +16,9 @@ import { ProgramRunner } from '../runtime/program-runner.js';
 import type { Program, Value, Values } from '../runtime/sessions.js';
 import { Trace, type TracedValue } from '../format/trace.js';
 import { estimateMs, weightsMs } from './cost-estimate.js';
+import { invalidModel } from '../analysis/model-file.js';
+import { TrialLimitError, tryInChildProcess } from '../runtime/trial-process.js';
+import { BASE_TRIAL_BYTES, bytesOfInputs, isPlainlySmall, trialLimits } from './trial-limits.js';
 
 const MAX_COMPILED_STEPS = 64;
 const MAX_TRACED_NUMBERS = 64;
@@ -25,9 +28,24 @@ export function shapesKey(specs: readonly TensorSpec[], values: Values): string 
   return specs.map(({ name }) => values.get(name)?.shape.join()).join(' ');
 }
 
+/** Whether an error refuses a model because its trial run passed a limit. */
+export function isOverLimit(caught: unknown): boolean {
+  return caught instanceof FedbridgeError && caught.cause instanceof TrialLimitError;
+}
+
+function feedsOf(program: Program, values: Values, weights: Values): Value[] {
+  return program.inputs.map((name) => {
+    const value = weights.get(name) ?? values.get(name);
+    if (!value) throw new FedbridgeError('INTERNAL', `The value ${quoted(name)} was not computed.`);
+    return value;
+  });
+}
+
 export interface ExecutorOptions {
   threads?: number;
   logger?: Logger;
+  /** Stops a trial run. */
+  signal?: AbortSignal;
 }
 
 export class Executor {
@@ -38,11 +56,12 @@ export class Executor {
   private readonly compiledSteps = new LruCache<CompiledStep>(MAX_COMPILED_STEPS);
   /** What a forward run costs, as of the last trace. */
   private cost: { fixedMs: number; msPerInputValue: number } | undefined;
+  private readonly signal: AbortSignal | undefined;
   private lastCall: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly analyzed: AnalyzedGraph,
-    { threads = 1, logger = silentLogger }: ExecutorOptions = {},
+    { threads = 1, logger = silentLogger, signal }: ExecutorOptions = {},
   ) {
     if (!Number.isInteger(threads) || threads < 1 || threads > 1024) {
       throw invalidArgument(`threads must be a whole number from 1 to 1024, not ${threads}.`);
@@ -53,6 +72,7 @@ export class Executor {
     const [header, context] = [headerOf(analyzed), contextOf(analyzed)];
     const tensorNodes = nodes.filter((node) => !/^(SplitToSequence|Sequence(?!At|Length).*)$/.test(operatorOf(node)));
     const everyValue = tensorNodes.flatMap((node) => node.outputs).filter((name) => name !== '');
+    this.signal = signal;
     this.runner = new ProgramRunner(threads);
     this.inference = makeProgram(nodes, namesOf(analyzed.outputs), header, context);
     this.tracer = { ...makeProgram(nodes, everyValue, header, context), isOptimized: false };
@@ -87,11 +107,27 @@ export class Executor {
 
   /** Traces a few rows of zeros, which shows that the model runs and how much work a row is. */
   private async trial(weights: Values, rows: number, like?: Values): Promise<Trace> {
-    const zeros = this.analyzed.inputs.map(({ name, dtype, shape: declared }): [string, Value] => {
+    const inputs = this.analyzed.inputs.map(({ name, dtype, shape: declared }) => {
       const shape = declared.map((size, axis) => size ?? (axis === 0 ? rows : (like?.get(name)?.shape[axis] ?? 1)));
-      return [name, { dtype, shape, data: zerosOf(dtype as OnnxDType, shape) }];
+      return { name, dtype, shape };
     });
-    return this.trace(new Map(zeros), weights, weightsMs(this.analyzed));
+    try {
+      const bytes = bytesOfInputs(inputs);
+      if (!like && bytes > BASE_TRIAL_BYTES)
+        throw new TrialLimitError(`needs ${formatBytes(bytes)} of memory for its inputs`);
+      const zeros: Values = new Map(
+        inputs.map(({ name, dtype, shape }) => [name, { dtype, shape, data: zerosOf(dtype as OnnxDType, shape) }]),
+      );
+      if (!isPlainlySmall(this.analyzed, inputs)) {
+        const feeds = feedsOf(this.tracer, zeros, weights);
+        await tryInChildProcess(this.tracer, feeds, trialLimits(this.analyzed, inputs), this.signal);
+      }
+      return await this.trace(zeros, weights, weightsMs(this.analyzed));
+    } catch (caught) {
+      if (!(caught instanceof TrialLimitError)) throw caught;
+      const advice = 'Look for a Loop without an end, or a size that is far too large, and export it again';
+      throw invalidModel(this.analyzed.name, `a trial run on zeros ${caught.message}. ${advice}`, caught);
+    }
   }
 
   async infer(given: Tensors, weights: Values): Promise<Tensors> {
@@ -123,7 +159,10 @@ export class Executor {
 
   private async forwardMs(inputs: Values, weights: Values): Promise<number> {
     // The trial fails for a model that takes only certain batches. The real run then says what is wrong, if anything is.
-    if (!this.cost) await this.trial(weights, TRIAL_ROWS, inputs).catch(() => {});
+    if (!this.cost)
+      await this.trial(weights, TRIAL_ROWS, inputs).catch((caught: unknown) => {
+        if (isOverLimit(caught) || this.signal?.aborted) throw caught;
+      });
     const { fixedMs = 0, msPerInputValue = 0 } = this.cost ?? {};
     return fixedMs + msPerInputValue * this.inputValueCount(inputs);
   }
@@ -156,12 +195,7 @@ export class Executor {
   }
 
   private run(program: Program, values: Values, weights: Values, estimatedMs: number): Promise<Values> {
-    const feeds = program.inputs.map((name) => {
-      const value = weights.get(name) ?? values.get(name);
-      if (!value) throw new FedbridgeError('INTERNAL', `The value ${quoted(name)} was not computed.`);
-      return value;
-    });
-    return this.runner.run(program, feeds, estimatedMs).catch((caught: unknown) => {
+    return this.runner.run(program, feedsOf(program, values, weights), estimatedMs).catch((caught: unknown) => {
       throw caught instanceof FedbridgeError ? caught : explainFailure(this.analyzed, caught, values);
     });
   }

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { DType } from '../../core/tensor.js';
 import { encodeModel, type Model, type Node, type OnnxTensor } from '../format/messages.js';
-import { nodesNeededFor, operatorOf, readsOf } from '../format/nodes.js';
+import { nodesNeededFor, operatorOf, readsOf, subgraphsOf } from '../format/nodes.js';
 import { makeValueInfo } from '../format/tensors.js';
 import type { Program } from '../runtime/sessions.js';
 import type { Shape } from '../format/shapes.js';
@@ -18,6 +18,10 @@ export interface ProgramContext {
 /** Gives a program its opsets and functions. */
 export type ModelHeader = Omit<Model, 'graph'>;
 
+function containsLoop(nodes: readonly Node[]): boolean {
+  return nodes.some((node) => node.opType === 'Loop' || subgraphsOf(node).some((graph) => containsLoop(graph.nodes)));
+}
+
 /** Activations are declared without shapes, so batches of any size that need the same nodes get the same bytes. */
 export function makeProgram(nodes: Node[], outputs: string[], header: ModelHeader, context: ProgramContext): Program {
   const made = new Set(nodes.flatMap((node) => node.outputs));
@@ -31,7 +35,14 @@ export function makeProgram(nodes: Node[], outputs: string[], header: ModelHeade
     outputs: outputs.map((name) => ({ name })),
   };
   const bytes = encodeModel({ ...header, graph });
-  return { id: createHash('sha256').update(bytes).digest('hex'), bytes, inputs, outputs, isOptimized: true };
+  return {
+    id: createHash('sha256').update(bytes).digest('hex'),
+    bytes,
+    inputs,
+    outputs,
+    isOptimized: true,
+    hasLoop: containsLoop(nodes),
+  };
 }
 
 export interface StageRequest {

@@ -1,7 +1,7 @@
 import { readFile, realpath, stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
 import { messageOf, systemCodeOf } from '../../core/errors.js';
-import { quoted } from '../../core/text.js';
+import { formatBytes, quoted } from '../../core/text.js';
 import type { Graph, OnnxTensor } from './messages.js';
 import { subgraphsOf } from './nodes.js';
 
@@ -16,10 +16,19 @@ export function tensorsIn(graph: Graph): OnnxTensor[] {
   return [...graph.initializers, ...inNodes];
 }
 
-/** A pipe or a device would never end. */
-export async function readRegularFile(path: string): Promise<Uint8Array> {
-  if (!(await stat(path)).isFile()) throw new Error('it is not a file');
-  return readFile(path);
+/** Protobuf, and so ONNX, cannot hold more in one file, and a trained model is saved as one. */
+const MAX_FILE_BYTES = 2 ** 31 - 1;
+
+/** Its message is a clause, followed by the sentence that says what to do. */
+export class FileTooLargeError extends Error {}
+
+/** A pipe or a device would never end. `subject` is what a message calls the file. */
+export async function readRegularFile(path: string, subject = 'it'): Promise<Uint8Array> {
+  const stats = await stat(path);
+  if (!stats.isFile()) throw new Error('it is not a file');
+  if (stats.size <= MAX_FILE_BYTES) return readFile(path);
+  const fault = `${subject} is too large: it holds ${formatBytes(stats.size)}, and a model may hold 2 GiB at most`;
+  throw new FileTooLargeError(`${fault}. Export a smaller model, for instance with narrower embedding tables`);
 }
 
 function isInside(folder: string, path: string): boolean {
@@ -31,8 +40,10 @@ async function readBeside(modelPath: string, location: string): Promise<Uint8Arr
   const folder = await realpath(dirname(modelPath));
   const path = resolve(folder, location);
   try {
-    if (isInside(folder, path) && isInside(folder, await realpath(path))) return await readRegularFile(path);
+    if (isInside(folder, path) && isInside(folder, await realpath(path)))
+      return await readRegularFile(path, `its data file ${quoted(location)}`);
   } catch (cause) {
+    if (cause instanceof FileTooLargeError) throw cause;
     const fault = systemCodeOf(cause) === 'ENOENT' ? 'is missing' : `cannot be read: ${messageOf(cause)}`;
     throw new Error(`its data file ${quoted(location)} ${fault}. Copy that file beside the model`, { cause });
   }

@@ -35,6 +35,7 @@ export interface Attribute extends Annotated {
   graph?: Graph;
   floats?: number[];
   ints?: bigint[];
+  texts?: Uint8Array[];
 }
 
 export interface Node extends Annotated {
@@ -106,6 +107,7 @@ const ATTRIBUTE: Schema = {
   6: ['graph', () => GRAPH],
   7: ['floats', 'float', 'repeated'],
   8: ['ints', 'long', 'repeated'],
+  9: ['texts', 'bytes', 'repeated'],
   13: DOC_STRING,
   20: ['type', 'int'],
 };

@@ -4,15 +4,16 @@ import { quoted, printable } from '../../core/text.js';
 import type { Attribute, Graph, Model, Node, OnnxTensor } from './messages.js';
 import { makeTensor, numbersOf } from './tensors.js';
 
-const ATTRIBUTE_TYPES = { float: 1, int: 2, text: 3, ints: 7 };
+const ATTRIBUTE_TYPES = { float: 1, int: 2, text: 3, graph: 5, ints: 7 };
 
 /** A bare number is an integer. */
-export type Attributes = Record<string, number | readonly number[] | string | { float: number }>;
+export type Attributes = Record<string, number | readonly number[] | string | { float: number } | Graph>;
 
 export function makeNode(opType: string, inputs: string[], outputs: string[], attributes: Attributes = {}): Node {
   const encoded = Object.entries(attributes).map(([name, value]): Attribute => {
     if (typeof value === 'number') return { name, type: ATTRIBUTE_TYPES.int, int: BigInt(value) };
     if (typeof value === 'string') return { name, type: ATTRIBUTE_TYPES.text, text: Buffer.from(value) };
+    if ('nodes' in value) return { name, type: ATTRIBUTE_TYPES.graph, graph: value };
     if ('float' in value) return { name, type: ATTRIBUTE_TYPES.float, float: value.float };
     return { name, type: ATTRIBUTE_TYPES.ints, ints: value.map(BigInt) };
   });
@@ -36,6 +37,10 @@ export function listAttribute(node: Node, name: string): number[] | undefined {
 export function textAttribute(node: Node, name: string, fallback: string): string {
   const text = attributeOf(node, name)?.text;
   return text ? Buffer.from(text).toString() : fallback;
+}
+
+export function textsAttribute(node: Node, name: string): string[] {
+  return attributeOf(node, name)?.texts?.map((text) => Buffer.from(text).toString()) ?? [];
 }
 
 export function isStandardDomain(domain: string | undefined): boolean {

@@ -22,6 +22,8 @@ export function slicePositions(size: number, start: number, end: number, step: n
   const clamp = (position: number, low: number, high: number): number =>
     Math.min(Math.max(fromStart(position, size), low), high);
   const first = clamp(start, 0, step > 0 ? size : size - 1);
-  const stop = step > 0 ? clamp(end, 0, size) : clamp(end, -1, size - 1);
+  // ONNX Runtime reads the largest int32 or int64 as "no end", even when it steps backwards.
+  const isEndless = end === 2 ** 31 - 1 || end >= 2 ** 63;
+  const stop = step > 0 ? clamp(end, 0, size) : isEndless ? -1 : clamp(end, -1, size - 1);
   return range(Math.max(0, Math.ceil((stop - first) / step))).map((index) => first + index * step);
 }

@@ -15,8 +15,10 @@ export class ExitLock {
     }
   }
 
-  /** For the main thread, which it blocks. */
-  acquireForExit(): void {
-    while (Atomics.compareExchange(this.state, 0, IDLE, EXITING) === RUNNING) Atomics.wait(this.state, 0, RUNNING);
+  /** For the main thread, which it blocks. If the run does not end in time, only killing the process ends it. */
+  acquireForExit(maxWaitMs: number): void {
+    while (Atomics.compareExchange(this.state, 0, IDLE, EXITING) === RUNNING) {
+      if (Atomics.wait(this.state, 0, RUNNING, maxWaitMs) === 'timed-out') process.kill(process.pid, 'SIGKILL');
+    }
   }
 }

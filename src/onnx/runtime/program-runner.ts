@@ -34,7 +34,7 @@ export class ProgramRunner {
     this.checkOpen();
     // The lower of the last two slowdowns counts, so that one pause of the process does not move a small model off the main thread.
     const seen = this.slowdowns.get(program.id);
-    const isSlow = estimatedMs * Math.max(1, Math.min(...(seen ?? [1]))) > SLOW_RUN_MS;
+    const isSlow = program.hasLoop || estimatedMs * Math.max(1, Math.min(...(seen ?? [1]))) > SLOW_RUN_MS;
     const sessions = isSlow ? (this.offThread ??= new RunThread(this.threads)) : this.inline;
     const run = sessions.run(program, feeds);
     this.running = run;

@@ -6,11 +6,14 @@ import type { WorkerSetup } from './run-worker.js';
 import type { Program, RunResult, Value } from './sessions.js';
 import { copyInSlices } from './slices.js';
 
+const MAX_WAIT_FOR_LOOP_MS = 3000;
+
 /** Runs programs on a thread of its own, one at a time. */
 export class RunThread {
   private readonly lock = new ExitLock();
   private readonly pool: Promise<Piscina>;
-  private readonly waitForRun = (): void => this.lock.acquireForExit();
+  private hasRunLoop = false;
+  private readonly waitForRun = (): void => this.lock.acquireForExit(this.hasRunLoop ? MAX_WAIT_FOR_LOOP_MS : Infinity);
 
   constructor(threads: number) {
     process.on('exit', this.waitForRun);
@@ -23,6 +26,7 @@ export class RunThread {
   }
 
   async run(program: Program, shared: Value[]): Promise<RunResult> {
+    this.hasRunLoop ||= program.hasLoop;
     // The native runtime refuses shared memory, and posting a view would clone the whole buffer behind it.
     const feeds = shared.map((value) => ({ ...value, data: zerosOf(value.dtype as OnnxDType, value.shape) }));
     for (const [at, { data }] of shared.entries()) await copyInSlices(data, feeds[at].data);

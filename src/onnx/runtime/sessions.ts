@@ -15,6 +15,8 @@ export interface Program {
   outputs: string[];
   /** False for a program that runs only once or twice. It is not optimized, and its memory is freed after each run. */
   isOptimized: boolean;
+  /** The data may keep a Loop from ever ending. */
+  hasLoop: boolean;
 }
 
 export interface RunResult {
@@ -25,6 +27,14 @@ export interface RunResult {
 const MAX_SESSIONS = 16;
 const LOG_ONLY_FATAL = 4; // Failures are thrown; the runtime would also print them.
 const VECTOR_BYTES = 16;
+/** Rewrites of ONNX Runtime that change the result of some graph. */
+const UNSOUND_REWRITES = [
+  'Pad_Fusion', // Moves zero padding into a MaxPool, where padding never wins.
+  'MatmulTransposeFusion', // Loses the Transpose of a matrix that multiplies a vector.
+  'DivMulFusion', // Loses the axes that a constant 1 would add.
+  // These ignore an epsilon that is a weight or a vector.
+  ...['LayerNormFusionL1', 'LayerNormFusionL2', 'SimplifiedLayerNormFusion'],
+];
 
 /** The runtime's sums run in another order when their input starts off a vector boundary, which changes the bits. */
 function aligned(data: NumericArray): NumericArray {
@@ -76,7 +86,10 @@ export class SessionCache {
       enableMemPattern: isOptimized,
       logSeverityLevel: LOG_ONLY_FATAL,
       // Spinning threads would take the cores that the link and the peer need.
-      extra: { session: { intra_op: { allow_spinning: '0' } } },
+      extra: {
+        session: { intra_op: { allow_spinning: '0' } },
+        optimization: { disable_specified_optimizers: UNSOUND_REWRITES.join(';') },
+      },
     });
     await this.open.set(id, session)?.release();
     return session;

@@ -2,7 +2,7 @@ import { bytesOf } from '../../core/tensor.js';
 import { tensorsIn } from '../format/external-data.js';
 import { encodeModel, type Annotated, type Graph, type Model, type Node } from '../format/messages.js';
 import { subgraphsOf } from '../format/nodes.js';
-import { isSignatureKind } from '../analysis/parameters.js';
+import { isSignatureKind } from '../analysis/graph-signature.js';
 import type { Values } from '../runtime/sessions.js';
 
 function annotatedInNode(node: Node): Annotated[] {

@@ -51,15 +51,20 @@ export class WeightStore {
   current: WeightVersion;
   private readonly dense: Weight[];
   private readonly tables: Weight[];
+  private readonly placeholders: Weight[];
   private readonly offsets = new Map<string, number>();
 
   constructor(
     private readonly analyzed: AnalyzedGraph,
     options: OptimizerOptions,
   ) {
-    const ofKind = (wanted: Weight['kind']): Weight[] =>
-      [...analyzed.weights.values()].filter(({ kind }) => kind === wanted);
-    [this.dense, this.tables] = [ofKind('dense'), ofKind('table')];
+    const ofKind = (...wanted: Weight['kind'][]): Weight[] =>
+      [...analyzed.weights.values()].filter(({ kind }) => wanted.includes(kind));
+    [this.dense, this.tables, this.placeholders] = [
+      ofKind('dense', 'placeholder'),
+      ofKind('table'),
+      ofKind('placeholder'),
+    ];
     const tables = this.tables.map(initialValues);
     this.optimizer = new Optimizer(options, this.layOut(this.dense), tables);
     const statistics = new Float32Array(this.layOut(ofKind('statistic')));
@@ -109,7 +114,11 @@ export class WeightStore {
 
   async apply({ sparse, statistics }: Gradients): Promise<void> {
     this.stash();
+    // Weight decay would change the placeholders, although their gradient is zero.
+    const fixed = this.placeholders.map(({ name }) => this.current.byName.get(name)?.data as Float32Array);
+    const copies = fixed.map((values) => values.slice());
     await this.optimizer.step(sparse);
+    fixed.forEach((values, at) => values.set(copies[at]));
     this.current.statistics.set(statistics);
   }
 
@@ -157,7 +166,7 @@ export class WeightStore {
     for (const { name, kind, shape } of this.analyzed.weights.values()) {
       const offset = this.offsets.get(name);
       if (offset === undefined) continue;
-      const buffer = kind === 'dense' ? dense : statistics;
+      const buffer = kind === 'statistic' ? statistics : dense;
       byName.set(name, floatTensor(shape, buffer.subarray(offset, offset + elementCount(shape))));
     }
     return { dense, statistics, byName, passCount: 0 };

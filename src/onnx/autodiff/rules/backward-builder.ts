@@ -1,7 +1,8 @@
 import { elementCount } from '../../../core/tensor.js';
 import { GraphBuilder, type Operand } from '../../format/graph-builder.js';
-import type { Node } from '../../format/messages.js';
-import { DATA_TYPES } from '../../format/tensors.js';
+import type { Node, ValueInfo } from '../../format/messages.js';
+import { DATA_TYPES, makeValueInfo } from '../../format/tensors.js';
+import { makeNode } from '../../format/nodes.js';
 import { filled, range, sameShape, type Shape } from '../../format/shapes.js';
 import type { Trace } from '../../format/trace.js';
 
@@ -23,7 +24,11 @@ export type Rule = (b: BackwardBuilder, input: RuleInput) => (string | undefined
 
 /** Helpers with which the gradient rules add nodes. Shapes are known for the values of the forward pass. */
 export class BackwardBuilder extends GraphBuilder {
-  constructor(readonly trace: Trace) {
+  /** `hasSingularities` says that the graph has an operator which can make infinity or NaN from ordinary values. */
+  constructor(
+    readonly trace: Trace,
+    readonly hasSingularities: boolean,
+  ) {
     super('fedbridge/backward/');
     for (const [name, { dtype }] of trace.values) this.dtypes.set(name, dtype);
   }
@@ -65,6 +70,17 @@ export class BackwardBuilder extends GraphBuilder {
     return this.toFloat(this.op(comparison, [a, b]));
   }
 
+  /** The gradient where the comparison holds and 0 elsewhere, even if it is infinite there. */
+  keepWhere(gradient: string, comparison: string, a: Operand, b: Operand): string {
+    if (!this.hasSingularities) return this.mul(gradient, this.mask(comparison, a, b));
+    return this.op('Where', [this.op(comparison, [a, b]), gradient, 0]);
+  }
+
+  /** `value`, but 0 wherever `factor` is 0. This keeps 0 times infinity from becoming NaN. */
+  zeroWith(factor: string, value: string): string {
+    return this.hasSingularities ? this.op('Where', [this.op('Equal', [factor, 0]), 0, value]) : value;
+  }
+
   zeros(shape: Shape): string {
     return this.op('Expand', [0, shape]);
   }
@@ -92,6 +108,36 @@ export class BackwardBuilder extends GraphBuilder {
     return this.op('ReduceMean', [value, axes]);
   }
 
+  /**
+   * Runs `body` for each step along axis 0 of `sequences`. It returns the next states, then values to collect from every
+   * step. The result is the last states, then what was collected. States and steps are matrices.
+   */
+  scan(
+    states: string[],
+    sequences: string[],
+    isReversed: boolean,
+    body: (states: string[], step: string[]) => string[],
+  ): string[] {
+    const inputs = [...states, ...sequences].map(() => this.freshName());
+    const firstNode = this.nodes.length;
+    // A subgraph's outputs must be distinct.
+    const results = body(inputs.slice(0, states.length), inputs.slice(states.length)).map((name, at, all) =>
+      all.indexOf(name) < at ? this.op('Identity', [name]) : name,
+    );
+    const declare = (names: string[]): ValueInfo[] => names.map((name) => makeValueInfo(name, 'float32', [null, null]));
+    const nodes = this.nodes.splice(firstNode);
+    const outputs = results.map(() => this.freshName());
+    this.nodes.push(
+      makeNode('Scan', [...states, ...sequences], outputs, {
+        body: { name: this.freshName(), nodes, initializers: [], inputs: declare(inputs), outputs: declare(results) },
+        num_scan_inputs: sequences.length,
+        scan_input_directions: filled(sequences.length, Number(isReversed)),
+        scan_output_directions: filled(results.length - states.length, Number(isReversed)),
+      }),
+    );
+    return outputs;
+  }
+
   /** Undoes broadcasting: sums a gradient of the shape `from` down to the shape `to`. */
   unbroadcast(gradient: string, from: Shape, to: Shape): string {
     if (sameShape(from, to)) return gradient;
@@ -103,7 +149,7 @@ export class BackwardBuilder extends GraphBuilder {
   }
 
   /** A bias's gradient. The runtime's ReduceSum walks down each column, which takes four times as long as this product. */
-  private sumRows(matrix: string): string {
+  sumRows(matrix: string): string {
     const ones = this.op('Expand', [1, this.op('Shape', [matrix], { end: 1 })]);
     return this.op('MatMul', [ones, matrix]);
   }

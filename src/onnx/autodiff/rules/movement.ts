@@ -45,7 +45,7 @@ const slice: Rule = (b, { node, x, y, dy }) => {
     .map((name) => b.numbers(name));
   const kept = axes.map((given, at): [number, number[]] => {
     const axis = fromStart(given, shape.length);
-    return [axis, slicePositions(shape[axis], starts[at], ends[at], steps?.[at] ?? 1)];
+    return [axis, slicePositions(shape[axis], starts[at], ends[at], steps?.[at] ?? 1).slice(0, b.shape(y)[axis])];
   });
   return [scatterAxes(b, dy, x, y, kept)];
 };
@@ -106,14 +106,24 @@ const gatherND: Rule = (b, { node, x, dy }) => {
   return [b.reshape(b.scatterAlong(dy, flatShape, 0, positions, elementCount(indexShape.slice(0, -1))), b.shape(x))];
 };
 
-/** ScatterND and ScatterElements, which either overwrite or add. */
+/** ScatterND and ScatterElements, which overwrite, add, or keep the largest or smallest value. */
 function scatter(gatherType: string): Rule {
-  return (b, { node, dy }) => {
+  return (b, { node, x, y, dy }) => {
     const [, indices, updates] = node.inputs;
     const attributes = gatherType === 'GatherElements' ? { axis: numberAttribute(node, 'axis', 0) } : undefined;
-    const isOverwriting = textAttribute(node, 'reduction', 'none') === 'none';
+    const reduction = textAttribute(node, 'reduction', 'none');
+    if (reduction === 'max' || reduction === 'min') {
+      // Values that tie share the gradient evenly, as in PyTorch.
+      const gathered = (value: string): string => b.op(gatherType, [value, indices], attributes);
+      const [isKept, isWinner] = [b.mask('Equal', x, y), b.mask('Equal', updates, gathered(y))];
+      const share = b.div(
+        dy,
+        b.op(node.opType ?? '', [isKept, indices, isWinner], { ...attributes, reduction: 'add' }),
+      );
+      return [b.mul(share, isKept), undefined, b.mul(gathered(share), isWinner)];
+    }
     return [
-      isOverwriting ? b.op(node.opType ?? '', [dy, indices, b.zeros(b.shape(updates))], attributes) : dy,
+      reduction === 'none' ? b.op(node.opType ?? '', [dy, indices, b.zeros(b.shape(updates))], attributes) : dy,
       undefined,
       b.op(gatherType, [dy, indices], attributes),
     ];

@@ -62,7 +62,9 @@ const batchNormalization: Rule = (b, { node, x, dy }) => {
   const dx = b.trace.batchMeans.has(node.inputs[3])
     ? throughStatistics(b, scaled, normalized, range(shape.length).toSpliced(1, 1))
     : b.mul(scaled, normalized.inverseDeviation);
-  return [dx, ...channelSums(b, shape, [b.mul(dy, normalized.value), dy])];
+  // The graph itself computes the mean and variance of a BatchNorm that tracks no running statistics.
+  const dVariance = b.mul(dx, normalized.value, normalized.inverseDeviation, -0.5);
+  return [dx, ...channelSums(b, shape, [b.mul(dy, normalized.value), dy, b.op('Neg', [dx]), dVariance])];
 };
 
 export const NORMALIZATION_RULES: Record<string, Rule> = {

@@ -41,7 +41,7 @@ const mean = reducing((b, reduction) => {
 /** Values that tie share the gradient evenly, as with PyTorch's amax. */
 const extremum = reducing((b, { x, y, dy, axes }) => {
   const winners = b.mask('Equal', x, y);
-  return b.mul(winners, b.div(dy, b.sum(winners, axes)));
+  return b.zeroWith(winners, b.mul(winners, b.div(dy, b.sum(winners, axes))));
 });
 
 /** The product of the other factors, without dividing by a zero. */
@@ -60,15 +60,19 @@ export const REDUCTION_RULES: Record<string, Rule> = {
   ReduceMin: extremum,
   GlobalMaxPool: extremum,
   ReduceProd: product,
-  ReduceL1: reducing((b, { x, dy }) => b.mul(dy, b.op('Sign', [x]))),
-  ReduceL2: reducing((b, { x, y, dy }) => b.mul(x, b.div(dy, b.add(y, b.mask('Equal', y, 0))))),
+  ReduceL1: reducing((b, { x, dy }) => b.zeroWith(x, b.mul(dy, b.op('Sign', [x])))),
+  ReduceL2: reducing((b, { x, y, dy }) => b.zeroWith(x, b.mul(x, b.div(dy, b.add(y, b.mask('Equal', y, 0)))))),
   ReduceSumSquare: reducing((b, { x, dy }) => b.mul(dy, 2, x)),
-  ReduceLogSumExp: reducing((b, { x, y, dy }) => b.mul(dy, b.op('Exp', [b.sub(x, y)]))),
+  ReduceLogSumExp: reducing((b, { x, y, dy }) => b.zeroWith(dy, b.mul(dy, b.op('Exp', [b.sub(x, y)])))),
   CumSum: (b, { node, dy }) => {
     const reverse = 1 - numberAttribute(node, 'reverse', 0);
     return [b.op('CumSum', node.inputs.with(0, dy), { reverse, exclusive: numberAttribute(node, 'exclusive', 0) })];
   },
-  Softmax: (b, { node, y, dy }) => [b.mul(y, b.sub(dy, b.sum(b.mul(dy, y), [numberAttribute(node, 'axis', -1)])))],
+  Softmax: (b, { node, y, dy }) => {
+    // Attention replaces the NaN of a row that is wholly masked, and PyTorch gives that row no gradient.
+    const p = b.hasSingularities ? b.op('Where', [b.op('IsNaN', [y]), 0, y]) : y;
+    return [b.mul(p, b.sub(dy, b.sum(b.mul(dy, p), [numberAttribute(node, 'axis', -1)])))];
+  },
   LogSoftmax: (b, { node, y, dy }) => [
     b.sub(dy, b.mul(b.op('Exp', [y]), b.sum(dy, [numberAttribute(node, 'axis', -1)]))),
   ],

@@ -1,8 +1,8 @@
-// Convolution and pooling, over any number of spatial axes.
+// Convolution, pooling and resizing, over any number of spatial axes.
 import { elementCount } from '../../../core/tensor.js';
 import type { Node } from '../../format/messages.js';
 import { listAttribute, numberAttribute, textAttribute } from '../../format/nodes.js';
-import { filled, range, type Shape } from '../../format/shapes.js';
+import { filled, fromStart, range, sameShape, type Shape } from '../../format/shapes.js';
 import type { BackwardBuilder, Rule } from './backward-builder.js';
 
 /** Each list has one entry for each spatial axis. */
@@ -17,6 +17,23 @@ interface Windows {
   after: number[];
 }
 
+/** The padding that `auto_pad` stands for. ONNX Runtime leaves dilations out of it, and lets it be negative. */
+function samePadding(
+  node: Node,
+  inputSize: Shape,
+  kernel: Shape,
+  strides: number[],
+): Pick<Windows, 'before' | 'after'> {
+  const isLower = textAttribute(node, 'auto_pad', '') === 'SAME_LOWER';
+  const totals = inputSize.map(
+    (size, axis) => (Math.ceil(size / strides[axis]) - 1) * strides[axis] + kernel[axis] - size,
+  );
+  // A Conv crops one less than a pool does.
+  const excess = totals.map((total) => (total < 0 && node.opType === 'Conv' ? total + 1 : total));
+  const before = excess.map((total) => Math.trunc((total + Number(isLower)) / 2));
+  return { before, after: totals.map((total, axis) => total - before[axis]) };
+}
+
 function windowsOf(b: BackwardBuilder, node: Node, kernel: Shape): Windows {
   const [inputSize, outputSize] = [node.inputs[0], node.outputs[0]].map((name) => b.shape(name).slice(2));
   const strides = listAttribute(node, 'strides') ?? filled(kernel.length, 1);
@@ -25,10 +42,9 @@ function windowsOf(b: BackwardBuilder, node: Node, kernel: Shape): Windows {
     (size, axis) => (outputSize[axis] - 1) * strides[axis] + (size - 1) * dilations[axis] + 1 - inputSize[axis],
   );
   const autoPad = textAttribute(node, 'auto_pad', 'NOTSET');
-  const before = excess.map((total, axis) => {
-    if (!autoPad.startsWith('SAME')) return listAttribute(node, 'pads')?.[axis] ?? 0;
-    return Math.floor((Math.max(0, total) + Number(autoPad === 'SAME_LOWER')) / 2);
-  });
+  const before = autoPad.startsWith('SAME')
+    ? samePadding(node, inputSize, kernel, strides).before
+    : kernel.map((_, axis) => listAttribute(node, 'pads')?.[axis] ?? 0);
   const after = excess.map((total, axis) => total - before[axis]);
   return { inputSize, outputSize, kernel, strides, dilations, before, after };
 }
@@ -49,9 +65,15 @@ function weightGradient(b: BackwardBuilder, x: string, dy: string, group: number
   const swap = [1, 0, ...spatial];
   const grouped = b.transpose(b.op('Reshape', [x, [0, group, channels / group, -1]]), [2, 1, 0, 3]);
   const images = b.reshape(grouped, [channels / group, group * batch, ...inputSize]);
-  const pads = [...before, ...after.map((size) => Math.max(0, size))];
-  const swept = b.op('Conv', [images, b.transpose(dy, swap)], { strides: dilations, dilations: strides, pads, group });
+  const pads = [...before, ...after].map((size) => Math.max(0, size));
+  const starts = before.map((size) => Math.max(0, -size));
+  const cropped = starts.some(Boolean) ? b.op('Slice', [images, starts, inputSize, spatial]) : images;
+  const swept = b.op('Conv', [cropped, b.transpose(dy, swap)], { strides: dilations, dilations: strides, pads, group });
   return b.transpose(b.op('Slice', [swept, filled(kernel.length, 0), kernel, spatial]), swap);
+}
+
+function biasGradient(b: BackwardBuilder, y: string, dy: string): string {
+  return b.op('ReduceSum', [dy, range(b.shape(y).length).toSpliced(1, 1)], { keepdims: 0 });
 }
 
 const conv: Rule = (b, { node, x, y, dy }) => {
@@ -61,7 +83,7 @@ const conv: Rule = (b, { node, x, y, dy }) => {
   return [
     convolveBackward(b, dy, weights, group, windows),
     weightGradient(b, x, dy, group, windows),
-    b.op('ReduceSum', [dy, range(b.shape(y).length).toSpliced(1, 1)], { keepdims: 0 }),
+    biasGradient(b, y, dy),
   ];
 };
 
@@ -75,13 +97,13 @@ const maxPool: Rule = (b, { node, x, y, dy }) => {
 };
 
 /** For each window, the number that its sum is divided by. What ceil_mode adds past the padding never counts. */
-function divisorsOf(node: Node, windows: Windows): Float32Array {
-  const { inputSize, outputSize, kernel, strides, dilations, before, after } = windows;
+function divisorsOf(node: Node, windows: Windows, padsAfter: number[]): Float32Array {
+  const { inputSize, outputSize, kernel, strides, dilations, before } = windows;
   const isPaddingCounted = numberAttribute(node, 'count_include_pad', 0) === 1;
-  const isSame = textAttribute(node, 'auto_pad', 'NOTSET').startsWith('SAME');
   const counts = outputSize.map((size, axis) => {
-    const padAfter = isSame ? after[axis] : (listAttribute(node, 'pads')?.[axis + kernel.length] ?? 0);
-    const [low, high] = isPaddingCounted ? [-before[axis], inputSize[axis] + padAfter] : [0, inputSize[axis]];
+    const [low, high] = isPaddingCounted
+      ? [-before[axis], inputSize[axis] + padsAfter[axis]]
+      : [0, inputSize[axis] + Math.min(0, padsAfter[axis])];
     return range(size).map((window) => {
       const taps = range(kernel[axis]).map((tap) => window * strides[axis] - before[axis] + tap * dilations[axis]);
       return Math.max(1, taps.filter((position) => position >= low && position < high).length);
@@ -92,12 +114,92 @@ function divisorsOf(node: Node, windows: Windows): Float32Array {
 
 const averagePool: Rule = (b, { node, x, y, dy }) => {
   const windows = windowsOf(b, node, listAttribute(node, 'kernel_shape') ?? []);
-  const { kernel, outputSize } = windows;
+  const { inputSize, kernel, strides, outputSize } = windows;
+  const padsAfter = textAttribute(node, 'auto_pad', 'NOTSET').startsWith('SAME')
+    ? samePadding(node, inputSize, kernel, strides).after
+    : kernel.map((_, axis) => listAttribute(node, 'pads')?.[kernel.length + axis] ?? 0);
   const [batch, channels] = b.shape(y);
-  const divided = b.div(dy, b.constant(outputSize, divisorsOf(node, windows)));
+  const divided = b.div(dy, b.constant(outputSize, divisorsOf(node, windows, padsAfter)));
   const shares = b.reshape(divided, [batch * channels, 1, ...outputSize]);
   const ones = b.constant([1, 1, ...kernel], new Float32Array(elementCount(kernel)).fill(1));
-  return [b.reshape(convolveBackward(b, shares, ones, 1, windows), b.shape(x))];
+  // Negative padding hides the end of the input even from a dilated window that reaches it.
+  const hidden = padsAfter.map((size) => Math.max(0, -size));
+  const spread = convolveBackward(b, shares, ones, 1, {
+    ...windows,
+    after: windows.after.map((size, axis) => size + hidden[axis]),
+  });
+  const whole = hidden.some(Boolean) ? b.op('Pad', [spread, [...filled(kernel.length + 4, 0), ...hidden]]) : spread;
+  return [b.reshape(whole, b.shape(x))];
 };
 
-export const WINDOW_RULES: Record<string, Rule> = { Conv: conv, MaxPool: maxPool, AveragePool: averagePool };
+/** What a ConvTranspose crops from the start of each axis of its full result, whose sizes are `fullSize`. */
+function croppedBefore(node: Node, fullSize: Shape, outputSize: Shape): number[] {
+  const autoPad = textAttribute(node, 'auto_pad', 'NOTSET');
+  return fullSize.map((size, axis) => {
+    if (!autoPad.startsWith('SAME') && !listAttribute(node, 'output_shape'))
+      return listAttribute(node, 'pads')?.[axis] ?? 0;
+    const total = Math.max(0, size + (listAttribute(node, 'output_padding')?.[axis] ?? 0) - outputSize[axis]);
+    return Math.floor((total + Number(autoPad !== 'SAME_UPPER')) / 2);
+  });
+}
+
+/** The reverse of a Conv from this node's output to its input, so its gradients are that Conv and its weights' gradient. */
+const convTranspose: Rule = (b, { node, x, y, dy }) => {
+  const weights = node.inputs[1];
+  const [xSize, ySize, kernel] = [x, y, weights].map((name) => b.shape(name).slice(2));
+  const [strides, dilations] = ['strides', 'dilations'].map(
+    (name) => listAttribute(node, name) ?? filled(kernel.length, 1),
+  );
+  const group = numberAttribute(node, 'group', 1);
+  const fullSize = xSize.map((size, axis) => (size - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1);
+  const before = croppedBefore(node, fullSize, ySize);
+  const after = fullSize.map((size, axis) => size - before[axis] - ySize[axis]);
+  const fullDy = b.op('Pad', [dy, [0, 0, ...before, 0, 0, ...after]]);
+  b.trace.values.set(fullDy, { dtype: 'float32', shape: [...b.shape(y).slice(0, 2), ...fullSize] });
+  const none = filled(kernel.length, 0);
+  const windows = { inputSize: fullSize, outputSize: xSize, kernel, strides, dilations, before: none, after: none };
+  return [
+    b.op('Conv', [fullDy, weights], { strides, dilations, group }),
+    weightGradient(b, fullDy, x, group, windows),
+    biasGradient(b, y, dy),
+  ];
+};
+
+/**
+ * Resize is linear and works on each axis apart. Resizing an identity matrix gives an axis's weights exactly as the
+ * runtime has them, in every mode.
+ */
+const resize: Rule = (b, { node, x, y, dy }) => {
+  const [from, to] = [b.shape(x), b.shape(y)];
+  if (sameShape(from, to)) return [dy];
+  const axes = listAttribute(node, 'axes')?.map((axis) => fromStart(axis, from.length)) ?? range(from.length);
+  const scales = b.numbers(node.inputs[2]) ?? [];
+  const attributes = node.attributes.filter(({ name }) => name !== 'axes');
+  let gradient = dy;
+  for (const [at, axis] of axes.entries()) {
+    const size = from[axis];
+    if (size === to[axis] && (scales[at] ?? 1) === 1) continue;
+    const identity = b.op('Unsqueeze', [b.op('EyeLike', [b.zeros([size, size])]), [1, 2]]);
+    // The axis of size 1 is doubled, since the runtime merely copies a tensor whose shape would stay the same.
+    const target =
+      scales.length > 0
+        ? [b.constant([4], Float32Array.of(1, 1, 2, scales[at]))]
+        : ['', b.constant([4], BigInt64Array.from([size, 1, 2, to[axis]], BigInt))];
+    const resized = b.freshName();
+    b.nodes.push({ opType: 'Resize', inputs: [identity, '', ...target], outputs: [resized], attributes });
+    const weights = b.transpose(b.reshape(b.slice(resized, 2, 0, 1), [size, to[axis]]), [1, 0]);
+    const swap = range(from.length)
+      .with(axis, from.length - 1)
+      .with(-1, axis);
+    gradient = b.transpose(b.op('MatMul', [b.transpose(gradient, swap), weights]), swap);
+  }
+  return [gradient];
+};
+
+export const WINDOW_RULES: Record<string, Rule> = {
+  Conv: conv,
+  ConvTranspose: convTranspose,
+  Resize: resize,
+  MaxPool: maxPool,
+  AveragePool: averagePool,
+};
