@@ -21,12 +21,13 @@ async function main(): Promise<number> {
   const command = parseCommand(process.argv.slice(2));
   // Each command loads only what it needs, which keeps start-up short.
   const { run } = (await import(`./commands/${command.name()}.js`)) as { run: (command: Command) => Promise<number> };
+  // A step's tensors live outside V8's heap but count towards its limit. With a heap as small as ours, V8 would then
+  // collect all of it every few steps. This is the largest growth that V8 would choose by itself. It is set
+  // after the imports, since a changed flag makes V8 reject the compiled code that Node ships for its own modules.
+  setFlagsFromString('--heap-growing-percent=300');
   return run(command);
 }
 
-// A step's tensors live outside V8's heap but count towards its limit. With a heap as small as ours, V8 would then
-// collect all of it every few steps. This is the largest growth that V8 would choose by itself.
-setFlagsFromString('--heap-growing-percent=300');
 exitWithSupervisor();
 process.on('uncaughtException', (caught) => process.exit(report(caught)));
 // Whoever read our output has left, as `head` does. That is no reason to lose a run.

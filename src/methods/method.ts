@@ -17,7 +17,7 @@ import type { Given, OptionTable, Values } from '../options/option.js';
 import type { FEDLEARNER_OPTIONS, TRAINING_OPTIONS } from '../options/training.js';
 import type { JobContext, JobOptions } from '../run/context.js';
 import type { StepControl } from '../run/training/checkpoint-coordinator.js';
-import type { Plan } from '../run/training/plan.js';
+import type { BlockPlan, Plan, PlanValue } from '../run/training/plan.js';
 import type { Checkpoint, EarlyStopping } from '../run/training/progress.js';
 import type { Recorder } from '../run/training/recorder.js';
 import type { Schedule } from '../run/training/schedule.js';
@@ -29,6 +29,8 @@ export type TrainingOptions = JobOptions & Given<typeof TRAINING_OPTIONS> & Give
 export interface Party<Options = TrainingOptions> {
   options: Options;
   source: Source;
+  /** How long reading it took. */
+  readMs?: number;
   logger: Logger;
 }
 
@@ -57,12 +59,14 @@ export interface Trainer<Fitted = object, State = object> {
   fingerprint: Values;
   /** The follower's outputs, if it knows them beforehand. The handshake tells the leader. */
   cut?: TensorSpec[];
+  /** What this party can do that a released peer cannot. `agree` is given those that both parties have. */
+  features?: string[];
   /** Refuses labels that do not suit the options. Only the leader is asked. */
   checkTarget(target: Target): Promise<void>;
   /** Fills in the defaults that depend on other options. */
   completeSchedule(schedule: Schedule): Schedule;
   /** Called after each handshake, with the peer's `cut` unchecked. The Fitter is used only if a new run begins. */
-  agree(schedule: Schedule, peerCut: unknown): Fitter<Fitted>;
+  agree(schedule: Schedule, peerCut: unknown, features: string[]): Fitter<Fitted>;
   load(plan: Plan<Fitted>, secret: Uint8Array | undefined): Promise<Learner<State>>;
 }
 
@@ -70,7 +74,7 @@ export interface Fitter<Fitted = object> {
   /** Called once for each block. */
   add(table: Table, trainRows: Int32Array): void;
   /** Is given the block with the most shared rows. */
-  finish(table: Table, sharedRows: Int32Array): Fitted;
+  finish(table: Table, sharedRows: Int32Array, blocks: BlockPlan[]): Fitted & Pick<PlanValue, 'chosen'>;
 }
 
 /** It outlives a lost link, so `train` may be called again, from any checkpoint. At step 0 that has no tensors. */
@@ -91,8 +95,8 @@ export interface Session {
   control?: StepControl;
   recorder: Recorder;
   /**
-   * Call it after each step, once the step and any epoch that it ends are counted. It takes the snapshot if a checkpoint
-   * is due, and throws if the run is to stop here.
+   * Call it after each step from which the run could resume, once the step and any epoch that it ends are counted. Both
+   * parties must call it after the same steps. It takes the snapshot if a checkpoint is due, and throws to stop the run.
    */
   onSafePoint(snapshot: () => Tensors): Promise<void> | undefined;
 }

@@ -36,6 +36,8 @@ export interface TrainableModelOptions extends OptimizerOptions, ParameterPatter
   threads?: number;
   /** Decides the dropout masks. Default 0. */
   seed?: number | Uint8Array;
+  /** @internal With Adam, how many steps lie between a pass and its own. `forward` then uses the weights expected by then. */
+  lookAhead?: number;
   /** Is warned of export faults. Silent by default. */
   logger?: Logger;
   /** @internal Stops the trial run at load. */
@@ -62,6 +64,7 @@ export class TrainableModel {
   private readonly peerInputs: TensorSpec[];
   /** The step last used with each shape of this party's own inputs. It starts before the peer's inputs arrive. */
   private readonly expectedSteps = new LruCache<CompiledStep>(64);
+  private readonly lookAhead: number;
   private forwardCount = 0;
 
   private constructor(
@@ -75,6 +78,7 @@ export class TrainableModel {
     this.store = new WeightStore(analyzed, options);
     this.passes = new PassTable(this.store, this.outputs);
     this.executor = new Executor(analyzed, options);
+    this.lookAhead = options.lookAhead ?? 0;
     this.seed = deriveSeed('dropout', options.seed ?? 0);
   }
 
@@ -107,12 +111,13 @@ export class TrainableModel {
     for (const input of Object.values(given)) if (input instanceof Promise) void awaitedLater(input);
     return this.inTurn(async () => {
       checkNamesKnown(Object.keys(given), this.inputs, 'input');
-      const weights = this.store.current.byName;
+      const version = this.lookAhead ? this.store.expectedAfter(this.lookAhead) : this.store.current;
+      const weights = version.byName;
       const values: Values = new Map();
       for (const spec of this.ownInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
       const key = shapesKey(this.ownInputs, values);
       const expected = this.expectedSteps.get(key);
-      if (expected) await this.begin(expected, values);
+      if (expected) await this.begin(expected, values, weights);
       for (const spec of this.peerInputs) values.set(spec.name, this.checkedInput(spec, await given[spec.name]));
       if (this.inputs.some(({ name }) => values.get(name)?.shape[0] === 0)) {
         throw invalidArgument('A batch needs at least one row.');
@@ -120,11 +125,11 @@ export class TrainableModel {
       const compiled = await this.executor.compileFor(values, weights);
       if (compiled !== expected) {
         this.expectedSteps.set(key, compiled);
-        await this.begin(compiled, values);
+        await this.begin(compiled, values, weights);
       }
       await this.executor.runStage(compiled.forward, values, weights);
       this.forwardCount++;
-      return this.passes.add({ compiled, values, version: this.store.current, isBackwardDone: false });
+      return this.passes.add({ compiled, values, version, isBackwardDone: false });
     });
   }
 
@@ -238,11 +243,11 @@ export class TrainableModel {
   }
 
   /** Adds to `values` the dropout masks and all else that needs none of the peer's inputs. */
-  private begin(compiled: CompiledStep, values: Values): Promise<void> | undefined {
+  private begin(compiled: CompiledStep, values: Values, weights: Values): Promise<void> | undefined {
     compiled.masks.forEach((mask, at) =>
       values.set(mask.name, drawMask(mask, new Random(this.seed, this.forwardCount, at))),
     );
-    return this.executor.runStage(compiled.early, values, this.store.current.byName);
+    return this.executor.runStage(compiled.early, values, weights);
   }
 
   /** A restored pass has no compiled step yet. */

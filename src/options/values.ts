@@ -91,6 +91,17 @@ export function list(placeholder: string): ValueType<string[]> {
   return { schema: z.array(z.string()), needs: 'a list of texts', placeholder, fromText: readList, isRepeatable: true };
 }
 
+/** Such as `128,64`. */
+export function wholeList(placeholder: string, mostItems: number, most: number): ValueType<number[]> {
+  return {
+    schema: z.array(z.int().min(1).max(most)).min(1).max(mostItems),
+    needs: `a list of 1 to ${mostItems} whole numbers from 1 to ${most}`,
+    placeholder,
+    isRepeatable: true,
+    fromText: (text, earlier = []) => [...earlier, ...readList(text).map(readNumber)],
+  };
+}
+
 export const inputColumns: ValueType<Record<string, string[]>> = {
   schema: z.record(z.string(), z.array(z.string())),
   needs: 'an object with a list of columns for each input',

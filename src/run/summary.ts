@@ -37,6 +37,8 @@ export interface Summary {
   rows: { own: number; shared: number; train: number; valid: number; unlabelled?: number };
   /** `train` is `compute` plus `wait`. `network` is the part of `wait` that is put down to the link, not the peer. */
   seconds: { train: number; compute: number; wait: number; network: number; total: number };
+  /** @internal Seconds of reading: before the run, and as a part of `compute`. */
+  reading?: { atStart: number; inSteps: number };
   bytes: { sent: number; received: number };
   /** @internal This and the next two are for the report. */
   link: { protocol: string; encrypted: boolean; roundTripMs: number; reconnects: number; resumes: number };

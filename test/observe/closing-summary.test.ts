@@ -69,3 +69,10 @@ test.each([
 test('a run without steps gets no advice and no NaN', () => {
   expect(textOf(spending(0, 0, 0))).not.toMatch(/Speed|NaN/);
 });
+
+test('says when reading, not the model, takes the time', () => {
+  const reading = (atStart, inSteps) => textOf({ ...spending(9, 1, 0), reading: { atStart, inSteps } });
+  expect(reading(0.1, 7)).toMatch(/Reading the data, not the model, takes the most time \(7.1 s\): use one file/);
+  expect(reading(12, 0)).toMatch(/Reading the data.*--exclude/);
+  expect(reading(3, 1)).not.toMatch(/Reading/);
+});

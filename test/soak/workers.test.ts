@@ -18,6 +18,38 @@ import {
 
 test('3 launched workers a party follow PyTorch', () => expectLaunchToFollowPyTorch(3));
 
+test('several workers pipeline, and a kill leaves their model as it was', async () => {
+  // An epoch is 40 steps, and the pipeline drains after every 32.
+  const flags = {
+    ...joinedData([400]),
+    align: 'ordered',
+    epochs: 12,
+    batchSize: 8,
+    checkpointEvery: 5,
+    pipelineDepth: 2,
+  };
+  const calm = await parties(2, flags);
+  calm.beginAll();
+  await calm.finish();
+  const alone = lossesOf((await trainAlone({ ...flags, epochs: 1 })).leader);
+  expect(lossesOf(calm.out.leader).slice(0, 32)).toEqual(alone.slice(0, 32).map((loss) => expect.closeTo(loss, 5)));
+
+  const team = await parties(2, flags);
+  team.beginAll();
+  await until(async () => (await readStatus(team.out.follower).catch(() => {}))?.checkpointStep >= 64);
+  const killed = team.running.follower[1];
+  killed.kill();
+  await killed.exited;
+  team.begin('follower', 1);
+  await team.finish(killed);
+  expect(team.running.leader[0].stderr).toMatch(/Resuming from step/);
+  expect(lossesOf(team.out.leader)).toEqual(lossesOf(calm.out.leader));
+  for (const role of ROLES)
+    expect(readJson(team.out[role], 'summary.json').modelSha256).toBe(
+      readJson(calm.out[role], 'summary.json').modelSha256,
+    );
+});
+
 test('workers that die, leave, return and join leave the losses as they were', async () => {
   const flags = { ...joinedData([400]), align: 'ordered', epochs: 25, batchSize: 16, checkpointEvery: 7, lr: 0.0005 };
   const alone = await trainAlone(flags);

@@ -10,6 +10,7 @@ import type { Table } from '../../data/table/table.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { RowInspector } from '../../methods/labels.js';
 import type { Fitter } from '../../methods/method.js';
+import { pick } from '../../options/option.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
 import { malformed } from '../../protocol/messages.js';
 import { columnsOf } from '../../run/store/trained-half.js';
@@ -22,11 +23,11 @@ import type { Training } from './setup.js';
 
 type RowCounts = Required<PlanValue['rows']>;
 
-/** `labels` is the leader's. */
+/** `labels` is the leader's. The caller adds the fingerprint, which depends on the schedule that the plan settles. */
 export async function makePlan(
   exchange: Exchange,
   training: Training,
-  { features, ...agreed }: Pick<PlanValue, 'runId' | 'schedule' | 'fingerprint'> & { features: string[] },
+  { features, ...agreed }: Pick<PlanValue, 'runId' | 'schedule'> & { features: string[] },
   fitter: Fitter,
   labels?: TargetFitter,
 ): Promise<Plan> {
@@ -74,9 +75,12 @@ export async function makePlan(
 
   const labelling = { ...columnsOf(table), target: labels?.finish() };
   const tensors: Tensors = { uses: bytesTensor(Buffer.concat(allUses)) };
+  const fitted = fitter.finish(table, shared, blocks);
   const value = {
     ...agreed,
-    ...fitter.finish(table, shared),
+    schedule: { ...schedule, ...pick(training.table, fitted.chosen ?? {}) },
+    fingerprint: {},
+    ...fitted,
     ...labelling,
     profile: inspector.finish(),
     blocks,

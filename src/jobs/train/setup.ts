@@ -35,6 +35,7 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
     duplicates: options.duplicates ?? (align === 'ordered' ? 'keep' : 'refuse'),
     idOptional: align === 'ordered' && options.idColumn === undefined,
   } as const;
+  const sinceMs = performance.now();
   const source = await Source.open(data ?? packagePath(`models/${role}.csv`), reading, options.dataPathWildcard);
   const { first, blockIds, layout } = source;
   const columnCount = first.schema.columns.length;
@@ -44,7 +45,7 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
     throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
   }
   if (role === 'follower') warnOfLabelAmongFeatures(first, logger, options.labelColumn);
-  return { options, source, logger };
+  return { options, source, readMs: performance.now() - sinceMs, logger };
 }
 
 export async function prepareTraining(party: Party, context: JobContext): Promise<Training> {

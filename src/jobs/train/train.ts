@@ -40,9 +40,7 @@ export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summar
       throw invalidArgument('Weights can give labels away, so --label-epsilon does not hold with --weight-column.');
     }
     if (speaksFedlearnerOnly(options)) checkFedlearnerOptions(options);
-    if (clusterSettings(options) && (options.pipelineDepth ?? 1) > 1) {
-      throw invalidArgument('--pipeline-depth above 1 does not work with --workers. Leave one of them out.');
-    }
+    clusterSettings(options);
     return { writes: runDirectoryOf(options) };
   },
 

@@ -8,7 +8,7 @@ import type { TargetFitter } from '../../data/features/target.js';
 import type { Bridge } from '../../link/connect.js';
 import { announceTask, fitLabels, warnOfPerfectScore } from '../../methods/labels.js';
 import type { Learner, Session } from '../../methods/method.js';
-import { termsOf } from '../../options/option.js';
+import { pick, termsOf } from '../../options/option.js';
 import type { Values } from '../../options/option.js';
 import { runDirectoryOf } from '../../options/training.js';
 import { mostWorkers } from '../../options/workers.js';
@@ -22,8 +22,8 @@ import type { Summary } from '../../run/summary.js';
 import { CheckpointCoordinator } from '../../run/training/checkpoint-coordinator.js';
 import { Checkpointer } from '../../run/training/checkpointer.js';
 import type { Plan } from '../../run/training/plan.js';
-import { isFinished, startingProgress } from '../../run/training/progress.js';
-import type { Checkpoint } from '../../run/training/progress.js';
+import { earlyStoppingOf, isFinished, startingProgress } from '../../run/training/progress.js';
+import type { Checkpoint, EarlyStopping } from '../../run/training/progress.js';
 import { Recorder } from '../../run/training/recorder.js';
 import {
   agreeOnSchedule,
@@ -57,7 +57,7 @@ export class TrainingRun {
     private readonly stored: StoredRun,
     private readonly secret: Uint8Array | undefined,
     /** The whole schedule on the leader, and what was given of it on the follower. */
-    private readonly wanted: Values,
+    private readonly asked: Values,
     /** Fitted to the classes, and not yet to any training rows. */
     private unusedLabels: TargetFitter | undefined,
   ) {
@@ -81,7 +81,7 @@ export class TrainingRun {
     const run = new TrainingRun(training, registry, stored, secret, wanted, labels);
     // Until the leader says otherwise, the follower takes the schedule to be the stored one.
     const unsaid = !target && { ...stored.plan?.value.schedule, [lengthOptionOf(table)]: stored.latest?.epochs };
-    if (stored.plan) await run.checkUnchanged(run.completed({ ...unsaid, ...wanted }), 'INVALID_ARGUMENT');
+    if (stored.plan) await run.checkUnchanged(run.completed({ ...unsaid, ...run.wanted }), 'INVALID_ARGUMENT');
     return run;
   }
 
@@ -92,10 +92,10 @@ export class TrainingRun {
 
   /** Whether this party holds the final checkpoint, as far as it can tell alone. */
   get holdsFinal(): boolean {
-    const { table, trainer } = this.training;
+    const { table } = this.training;
     const { latest } = this.stored;
     const epochs = this.agreedEpochs ?? epochsOf(table, this.wanted) ?? latest?.epochs;
-    return latest !== undefined && isFinished({ ...latest, epochs }, trainer.earlyStopping);
+    return latest !== undefined && isFinished({ ...latest, epochs }, this.earlyStopping);
   }
 
   /** Whether the peer has said that it holds the final checkpoint too. */
@@ -111,8 +111,7 @@ export class TrainingRun {
     try {
       const { schedule, from } = await this.agree(peer);
       const epochs = epochsOf(training.table, schedule);
-      if (!isFinished({ ...from.value, epochs }, training.trainer.earlyStopping))
-        await this.train(peer, schedule, from);
+      if (!isFinished({ ...from.value, epochs }, this.earlyStopping)) await this.train(peer, schedule, from);
       const { step } = from.value;
       if ((await swap(peer, FINISHED, { step })).step !== step) throw malformed('final step');
       await stored.store.markFinished(step);
@@ -154,7 +153,7 @@ export class TrainingRun {
         role,
         command: 'train',
         terms,
-        features: matchingFeatures(options),
+        features: [...matchingFeatures(options), ...(trainer.features ?? [])],
         layout: source.layout,
         workers: mostWorkers(options),
       },
@@ -162,7 +161,7 @@ export class TrainingRun {
       { schedule: wanted, cut: trainer.cut, newRunId, ...stored.resumeOffer },
     );
     const schedule = this.completed(agreeOnSchedule(table, role, wanted, peer.schedule));
-    const fitter = trainer.agree(schedule, peer.cut);
+    const fitter = trainer.agree(schedule, peer.cut, features);
 
     const step = stored.commonStep(role, peer);
     if (stored.latest) await this.checkUnchanged(schedule, 'MISMATCH');
@@ -171,10 +170,9 @@ export class TrainingRun {
       if (runId === undefined) throw malformed('run id');
       const labels = role === 'leader' ? (this.unusedLabels ?? (await fitLabels(training, trainer))) : undefined;
       this.unusedLabels = undefined;
-      const fingerprint = await training.fingerprint(schedule, this.secret);
-      await stored.begin(
-        await makePlan(exchange, training, { runId, schedule, fingerprint, features }, fitter, labels),
-      );
+      const plan = await makePlan(exchange, training, { runId, schedule, features }, fitter, labels);
+      plan.value.fingerprint = await training.fingerprint(plan.value.schedule, this.secret);
+      await stored.begin(plan);
     }
     const from = await stored.goBackTo(step ?? 0);
     return { schedule, from: from ?? { value: { ...startingProgress(), ...trainer.initialState }, tensors: {} } };
@@ -185,6 +183,7 @@ export class TrainingRun {
     const { plan, learner } = await this.load();
     const progress = from.value;
     progress.epochs = this.agreedEpochs = epochsOf(this.training.table, schedule);
+    progress.readingMs ??= { atStart: this.training.readMs ?? 0, inSteps: 0 };
     this.exported = undefined;
     await this.stored.store.markUnfinished();
     if (progress.step > 0) {
@@ -229,7 +228,7 @@ export class TrainingRun {
     );
     const stopReason = (): Error =>
       stop.isInterrupted ? stop.reason : new PlannedReconnect('The workers have changed.');
-    const { earlyStopping } = trainer;
+    const { earlyStopping } = this;
     const dependencies = {
       store: this.stored.store,
       metrics,
@@ -249,6 +248,19 @@ export class TrainingRun {
       // The time that a checkpoint takes belongs to no step.
       onSafePoint: (snapshot) => checkpointer.onSafePoint(snapshot)?.then(() => void recorder.stopwatch.lap()),
     };
+  }
+
+  /** What was chosen for a stored run holds again, unless the leader now gives something else. */
+  private get wanted(): Values {
+    const { options, table } = this.training;
+    if (options.role === 'follower') return this.asked;
+    const given = pick(table, options);
+    const chosen = Object.entries(pick(table, this.stored.plan?.value.chosen ?? {}));
+    return { ...this.asked, ...Object.fromEntries(chosen.filter(([name]) => !(name in given))) };
+  }
+
+  private get earlyStopping(): EarlyStopping {
+    return earlyStoppingOf(this.training.trainer.earlyStopping, this.stored.plan?.value);
   }
 
   private completed(given: Values): Schedule {

@@ -11,11 +11,12 @@ import type { Scores } from '../../metrics/scores.js';
 import { TrainableModel } from '../../onnx/trainable-model.js';
 import { Cut } from '../../protocol/cut.js';
 import type { JobContext } from '../../run/context.js';
-import { startingProgress } from '../../run/training/progress.js';
+import { earlyStoppingOf, startingProgress } from '../../run/training/progress.js';
 import { Recorder } from '../../run/training/recorder.js';
 import { buildNetwork } from './built-in.js';
+import type { Sizes } from './sizing.js';
 import type { Dataset } from './steps/dataset.js';
-import { INITIAL_STATE, runEpochs } from './steps/loop.js';
+import { EARLY_STOPPING, INITIAL_STATE, runEpochs } from './steps/loop.js';
 import type { Objective } from './steps/objective.js';
 import { leaderSide } from './steps/side.js';
 
@@ -29,7 +30,12 @@ const NO_PEER: Exchange = {
 
 /** The best that the built-in network does on the leader's columns alone, with the same rows for training and validation. */
 export async function baselineScores(
-  { preprocess, privateSeed }: { preprocess: Preprocess; privateSeed: string },
+  {
+    preprocess,
+    privateSeed,
+    hidden,
+    chosen,
+  }: { preprocess: Preprocess; privateSeed: string; hidden?: number[]; chosen?: Sizes },
   dataset: Dataset,
   objective: Objective,
   { logger, stop }: JobContext,
@@ -41,7 +47,10 @@ export async function baselineScores(
   let model: TrainableModel | undefined;
   try {
     const seed = deriveSeed('baseline', privateSeed);
-    model = await TrainableModel.load(buildNetwork({ inputs: inputSpecs(preprocess), received: [], output, seed }));
+    model = await TrainableModel.load(
+      buildNetwork({ inputs: inputSpecs(preprocess), received: [], hidden, output, seed }),
+      { lr: chosen?.lr },
+    );
     const session = {
       exchange: NO_PEER,
       team: SOLO,
@@ -49,7 +58,12 @@ export async function baselineScores(
       onSafePoint: () => void stop.check(),
     };
     const context = { ...session, cut: new Cut(NO_PEER, []), model, objective };
-    await runEpochs(context, leaderSide(context, {}), dataset, { value: progress, tensors: {} });
+    await runEpochs(
+      context,
+      leaderSide(context, {}),
+      { dataset, earlyStopping: earlyStoppingOf(EARLY_STOPPING, { chosen }) },
+      { value: progress, tensors: {} },
+    );
     return progress.best?.valid;
   } catch (caught) {
     if (hasCode(caught, 'INVALID_ARGUMENT', 'DIVERGED')) return skip(caught.message);

@@ -9,19 +9,23 @@ import type { OnnxTensor } from '../../onnx/format/messages.js';
 import { makeNode } from '../../onnx/format/nodes.js';
 import { makeTensor, makeValueInfo } from '../../onnx/format/tensors.js';
 
-export const HIDDEN_WIDTH = 64;
+export const HIDDEN_WIDTHS = [64];
 /** A wider cut leaks more of the labels, and a narrower one compresses worse. */
 export const CUT_WIDTH = 16;
 export const EMBEDDING_WIDTH = 8;
 /** Small, so that a category which training never saw says next to nothing. */
 const EMBEDDING_BOUND = 0.05;
 
+const NORMALIZATION_MOMENTUM = 0.5;
+
 export interface NetworkRequest {
   /** This party's data: float32 [null, width], or int64 [null, columns] with `tableRows`. */
   inputs: readonly TensorSpec[];
   /** The follower's activations, of any rank. */
   received: readonly TensorSpec[];
-  output: { name: string; width: number };
+  hidden?: readonly number[];
+  /** A normalized output has mean 0 and variance 1 over each batch, however the weights drift. */
+  output: { name: string; width: number; isNormalized?: boolean };
   seed: Uint8Array;
 }
 
@@ -61,6 +65,15 @@ class NetworkBuilder extends GraphBuilder {
     ];
   }
 
+  /** Returns the inputs of a BatchNormalization. */
+  normalization(input: string, width: number): string[] {
+    const filled = (name: string, value: number): string => {
+      this.weights.push(makeTensor(`normalization.${name}`, [width], new Float32Array(width).fill(value)));
+      return `normalization.${name}`;
+    };
+    return [input, filled('scale', 1), filled('bias', 0), filled('mean', 0), filled('variance', 1)];
+  }
+
   /** All columns share one table, each with its own rows, so that a step has one lookup however many there are. */
   private embed(name: string, tableRows: readonly number[]): Features {
     let total = 0;
@@ -79,8 +92,8 @@ class NetworkBuilder extends GraphBuilder {
   }
 }
 
-/** One hidden layer over everything that the party has. The same request gives the same bytes. */
-export function buildNetwork({ inputs, received, output, seed }: NetworkRequest): ModelFile {
+/** Hidden layers over everything that the party has. The same request gives the same bytes. */
+export function buildNetwork({ inputs, received, hidden = HIDDEN_WIDTHS, output, seed }: NetworkRequest): ModelFile {
   const specs = [...inputs, ...received];
   const names = [...specs, output].map(({ name }) => name);
   if (specs.length === 0)
@@ -104,11 +117,24 @@ export function buildNetwork({ inputs, received, output, seed }: NetworkRequest)
           ),
     width: parts.reduce((sum, { width }) => sum + width, 0),
   };
-  const hidden = b.op('Relu', [b.op('Gemm', b.linear('hidden', features, HIDDEN_WIDTH), { transB: 1 })]);
-  const last = b.linear('output', { name: hidden, width: HIDDEN_WIDTH }, output.width);
+  const top = hidden.reduce((from: Features, width, at) => {
+    const layer = b.linear(at === 0 ? 'hidden' : `hidden${at + 1}`, from, width);
+    return { name: b.op('Relu', [b.op('Gemm', layer, { transB: 1 })]), width };
+  }, features);
+  const linear = b.linear('output', top, output.width);
+  const last = output.isNormalized
+    ? makeNode(
+        'BatchNormalization',
+        b.normalization(b.op('Gemm', linear, { transB: 1 }), output.width),
+        [output.name],
+        {
+          momentum: { float: NORMALIZATION_MOMENTUM },
+        },
+      )
+    : makeNode('Gemm', linear, [output.name], { transB: 1 });
   const graph = {
     name: 'fedbridge',
-    nodes: [...b.nodes, makeNode('Gemm', last, [output.name], { transB: 1 })],
+    nodes: [...b.nodes, last],
     initializers: [...b.weights, ...b.constants],
     inputs: specs.map(({ name, dtype, shape }) => makeValueInfo(name, dtype, ['batch', ...shape.slice(1)])),
     outputs: [makeValueInfo(output.name, 'float32', ['batch', output.width])],

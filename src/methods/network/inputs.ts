@@ -18,8 +18,6 @@ import type { Party } from '../method.js';
 import { CUT_WIDTH } from './built-in.js';
 import type { NetworkOptions } from './options.js';
 
-export const BUILT_IN_CUT: TensorSpec = { name: 'activation', dtype: 'float32', shape: [null, CUT_WIDTH] };
-
 export interface NetworkInputs extends Party<NetworkOptions> {
   /** Absent for the built-in network. */
   modelFile?: ModelFile;
@@ -28,14 +26,20 @@ export interface NetworkInputs extends Party<NetworkOptions> {
 }
 
 export async function readNetworkInputs(party: Party<NetworkOptions>): Promise<NetworkInputs> {
-  const { role, model, freeze, trainOnly, input } = party.options;
+  const { role, model, freeze, trainOnly, input, hidden, cutWidth } = party.options;
+  if (model !== undefined && (hidden || cutWidth)) {
+    throw invalidArgument(
+      `${hidden ? '--hidden' : '--cut-width'} sizes the built-in network. Leave it out, or leave out --model.`,
+    );
+  }
   if (model === undefined && (freeze?.length || trainOnly?.length)) {
     throw invalidArgument(
       `${freeze?.length ? '--freeze' : '--train-only'} names the weights of a model. Give --model too.`,
     );
   }
   const modelFile = model === undefined ? undefined : await readOwnModel(model, party.options);
-  const outputs = modelFile ? await tryModel(modelFile, party) : [BUILT_IN_CUT];
+  const builtInCut: TensorSpec = { name: 'activation', dtype: 'float32', shape: [null, cutWidth ?? CUT_WIDTH] };
+  const outputs = modelFile ? await tryModel(modelFile, party) : [builtInCut];
   const inputs = { ...party, modelFile, cut: role === 'follower' ? checkOwnCut(outputs, model ?? '') : undefined };
   if (role === 'follower' || !modelFile) preprocessFitter(inputs, []);
   else {

@@ -5,25 +5,27 @@ import { outputWidth } from '../../metrics/scores.js';
 import { TrainableModel } from '../../onnx/trainable-model.js';
 import { defaultRate } from '../../onnx/training/optimizer.js';
 import type { Completed } from '../../options/option.js';
+import { mostWorkers } from '../../options/workers.js';
 import { Cut } from '../../protocol/cut.js';
 import type { JobContext } from '../../run/context.js';
 import { unnest } from '../../run/store/bundle.js';
 import type { InputBinding } from '../../run/store/trained-half.js';
 import type { Plan } from '../../run/training/plan.js';
+import { earlyStoppingOf } from '../../run/training/progress.js';
 import type { Checkpoint } from '../../run/training/progress.js';
 import type { Schedule } from '../../run/training/schedule.js';
 import type { TrainedModel } from '../../run/training/summarize.js';
 import type { Learner, Session } from '../method.js';
 import { baselineScores } from './baseline.js';
 import { buildNetwork } from './built-in.js';
-import { BUILT_IN_CUT } from './inputs.js';
 import type { NetworkInputs } from './inputs.js';
 import type { NETWORK_OPTIONS } from './options.js';
+import type { Sizes } from './sizing.js';
 import { Dataset } from './steps/dataset.js';
-import { runEpochs } from './steps/loop.js';
+import { EARLY_STOPPING, runEpochs } from './steps/loop.js';
 import type { NetworkState } from './steps/loop.js';
 import { Objective } from './steps/objective.js';
-import { followerSide, leaderSide } from './steps/side.js';
+import { followerSide, leaderSide, pipelineOf } from './steps/side.js';
 
 export type NetworkSchedule = Schedule & Completed<typeof NETWORK_OPTIONS>;
 
@@ -32,6 +34,7 @@ export interface FittedNetwork extends InputBinding {
   privateSeed: string;
   /** Under `--label-epsilon`, what the flips follow from. */
   labelsDigest?: string;
+  chosen?: Sizes;
   /** The version that the plan's file says. */
   formatVersion?: number;
 }
@@ -44,21 +47,30 @@ export function completeSchedule(given: Schedule): NetworkSchedule {
 /** A party's model, as it is before the first step. */
 export async function loadModel(
   { options, modelFile, logger }: NetworkInputs,
-  { preprocess, cut, target, privateSeed }: FittedNetwork,
+  { preprocess, cut, target, privateSeed, chosen }: FittedNetwork,
   schedule: NetworkSchedule,
 ): Promise<TrainableModel> {
   const received = target ? cut : [];
   const output = target
     ? { name: 'logits', width: outputWidth(target) }
-    : { name: BUILT_IN_CUT.name, width: BUILT_IN_CUT.shape[1] as number };
+    : { name: cut[0].name, width: cut[0].shape[1] as number };
+  // A follower whose gradients come late overshoots them. At the rates that are chosen, it needs both remedies.
+  const isSteadied = !target && (chosen?.pipelineDepth ?? 1) > 1;
   const file =
     modelFile ??
-    buildNetwork({ inputs: inputSpecs(preprocess), received, output, seed: deriveSeed('weights', privateSeed) });
+    buildNetwork({
+      inputs: inputSpecs(preprocess),
+      received,
+      hidden: options.hidden,
+      output: { ...output, isNormalized: isSteadied },
+      seed: deriveSeed('weights', privateSeed),
+    });
   const { weightDecay, clipNorm, freeze, trainOnly, threads } = options;
   return TrainableModel.load(file, {
     optimizer: options.optimizer ?? schedule.optimizer,
     lr: options.lr ?? schedule.lr,
     ...{ weightDecay, clipNorm, freeze, trainOnly, threads },
+    lookAhead: isSteadied ? schedule.pipelineDepth - 1 : 0,
     peerInputs: received.map(({ name }) => name),
     seed: deriveSeed('dropout', privateSeed),
     // A user's model has had its warnings already.
@@ -94,10 +106,10 @@ export class NetworkLearner implements Learner<NetworkState> {
     const cut = new Cut(session.exchange, this.plan.value.cut, schedule.codec, from.value.bytes);
     const context = { ...session, cut, model };
     const saved = unnest(from.tensors, 'side');
-    const side = objective
-      ? leaderSide({ ...context, objective }, saved)
-      : followerSide(context, saved, schedule.pipelineDepth);
-    await runEpochs(context, side, dataset, from);
+    const pipeline = pipelineOf(schedule.pipelineDepth, mostWorkers(this.inputs.options));
+    const side = objective ? leaderSide({ ...context, objective }, saved) : followerSide(context, saved, pipeline);
+    const earlyStopping = earlyStoppingOf(EARLY_STOPPING, this.plan.value);
+    await runEpochs(context, side, { dataset, earlyStopping, resumesEvery: pipeline.drainsEvery }, from);
   }
 
   async export({ value, tensors }: Checkpoint<NetworkState>, context: JobContext): Promise<TrainedModel> {
@@ -105,7 +117,9 @@ export class NetworkLearner implements Learner<NetworkState> {
     await this.restore(tensors);
     if (value.epochs === undefined && value.best) this.model.setWeights(unnest(tensors, 'best'));
     const wantsBaseline = this.inputs.options.baseline && objective;
-    const baseline = wantsBaseline ? await baselineScores(plan.value, dataset, objective, context) : undefined;
+    const baseline = wantsBaseline
+      ? await baselineScores({ ...plan.value, hidden: this.inputs.options.hidden }, dataset, objective, context)
+      : undefined;
     const { preprocess, cut } = plan.value;
     return { onnx: this.model.toBytes(), preprocess, cut, summary: { baseline } };
   }

@@ -1,6 +1,16 @@
 import { group, option } from '../../options/option.js';
 import type { Given } from '../../options/option.js';
-import { inputColumns, list, notNegative, onByDefault, oneOf, path, positive, whole } from '../../options/values.js';
+import {
+  inputColumns,
+  list,
+  notNegative,
+  onByDefault,
+  oneOf,
+  path,
+  positive,
+  whole,
+  wholeList,
+} from '../../options/values.js';
 import type { Codec } from '../../protocol/codec.js';
 import type { TrainingOptions } from '../method.js';
 
@@ -24,6 +34,15 @@ export const NETWORK_OPTIONS = {
   ...group('Model', {
     model: option(path('file'), "this party's ONNX model; default: a network built for the data", {
       resume: 'content',
+    }),
+    hidden: option(wholeList('widths', 8, 4096), "the built-in network's hidden layers; default: 64", {
+      ...FIXED,
+      isReported: true,
+    }),
+    cutWidth: option(whole('width', 1, 4096), 'the values that it sends for each row; default: 16', {
+      ...FIXED,
+      role: 'follower',
+      isReported: true,
     }),
     input: option(inputColumns, "the columns of one of the model's inputs", FIXED),
     ...PARAMETER_OPTIONS,

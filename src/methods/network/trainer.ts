@@ -1,6 +1,8 @@
+import { publicError } from '../../core/errors.js';
 import { deriveSeed } from '../../core/random.js';
 import type { TensorSpec } from '../../core/tensor.js';
 import { encodeRows } from '../../data/features/preprocess.js';
+import { mostWorkers } from '../../options/workers.js';
 import { checkCutFits, parseCut } from '../../protocol/cut.js';
 import { malformed } from '../../protocol/messages.js';
 import type { Party, Trainer } from '../method.js';
@@ -10,9 +12,12 @@ import { NetworkLearner, completeSchedule } from './learner.js';
 import type { FittedNetwork } from './learner.js';
 import type { NetworkOptions } from './options.js';
 import { digestLabels } from './privacy/labels-digest.js';
+import { chooseSizes, describeSizes, sizingFeatures } from './sizing.js';
 import { EARLY_STOPPING, INITIAL_STATE } from './steps/loop.js';
 import type { NetworkState } from './steps/loop.js';
 import { needsSecret } from './steps/objective.js';
+
+const PIPELINED_WORKERS = 'pipelined workers';
 
 export async function prepareNetwork(party: Party<NetworkOptions>): Promise<Trainer<FittedNetwork, NetworkState>> {
   const inputs = await readNetworkInputs(party);
@@ -34,22 +39,33 @@ export async function prepareNetwork(party: Party<NetworkOptions>): Promise<Trai
       if (flipsLabels) labelsDigest = await digestLabels(party.source);
     },
     completeSchedule,
-    agree({ seed }, peerCut) {
+    features: [PIPELINED_WORKERS, ...sizingFeatures(options)],
+    agree(schedule, peerCut, features) {
+      const { seed, batchSize, pipelineDepth } = completeSchedule(schedule);
+      if (pipelineDepth > 1 && mostWorkers(options) > 1 && !features.includes(PIPELINED_WORKERS)) {
+        throw publicError(
+          'MISMATCH',
+          '--pipeline-depth above 1 with --workers needs a later fedbridge on the other side. Upgrade it, or leave one of them out.',
+        );
+      }
       const cut = inputs.cut ?? acceptCut(inputs, peerCut);
       const fitter = preprocessFitter(inputs, options.role === 'leader' ? cut : []);
       return {
         add: (table, trainRows) => fitter.add(table, trainRows),
-        finish(table, sharedRows) {
+        finish(table, sharedRows, blocks) {
+          const chosen = chooseSizes(features, blocks, batchSize);
+          if (chosen) party.logger.info(describeSizes(chosen));
           const preprocess = fitter.finish();
-          const features = encodeRows(preprocess, table, sharedRows).digest();
-          const privateSeed = deriveSeed(seed, options.role, features).toString('hex');
-          // The first release would pass over the digest, and go on with other flips.
+          const digest = encodeRows(preprocess, table, sharedRows).digest();
+          const privateSeed = deriveSeed(seed, options.role, digest).toString('hex');
+          // The first release would pass over the labels' digest and what was chosen, and go on differently.
           return {
             preprocess,
             cut,
             privateSeed,
             labelsDigest,
-            formatVersion: labelsDigest ? 2 : preprocess.formatVersion,
+            chosen,
+            formatVersion: labelsDigest || chosen ? 2 : preprocess.formatVersion,
           };
         },
       };

@@ -10,6 +10,8 @@ const HIGH_LEAK_AUC = 0.8;
  */
 const SLOW_LINK_SHARE = 1 / 3;
 const FAR_MS_PER_STEP = 5;
+/** Reading for less than this is not worth any advice. */
+const NOTICED_SECONDS = 2;
 
 export type ScoreName = keyof Scores;
 
@@ -65,6 +67,11 @@ export function timeSplit({ seconds }: Summary): Record<'compute' | 'peer' | 'ne
 export function speedAdvice(summary: Summary): string | undefined {
   const { compute, peer, network } = timeSplit(summary);
   if (compute.seconds + peer.seconds + network.seconds === 0) return undefined;
+  const { reading: { atStart = 0, inSteps = 0 } = {}, seconds } = summary;
+  if (Math.max(atStart, inSteps) >= NOTICED_SECONDS && atStart + inSteps > seconds.train - inSteps) {
+    const advice = atStart > inSteps ? 'leave out unused columns with --exclude' : 'use one file, if it fits in memory';
+    return `Reading the data, not the model, takes the most time (${formatSeconds(atStart + inSteps)}): ${advice}.`;
+  }
   const isFar = (1000 * network.seconds) / summary.steps >= FAR_MS_PER_STEP;
   if (network.share >= Math.max(compute.share, peer.share) || (isFar && network.share >= SLOW_LINK_SHARE))
     return `The link is the bottleneck: try ${linkFlags(summary)} on the leader.`;

@@ -124,6 +124,20 @@ export class Optimizer {
     sparse.forEach((gradient, at) => this.updateRows(this.tables[at], gradient, scale));
   }
 
+  /** Applies Adam's last change to a copy of the dense weights, so many times over. */
+  repeatLastStep(weights: Float32Array, times: number): void {
+    if (this.steps === 0) return;
+    const [first, second] = this.dense.moments;
+    const { rate, unbias } = this.adamFactors;
+    for (let i = 0; i < weights.length; i++)
+      weights[i] -= (times * rate * first[i]) / (Math.sqrt(second[i]) * unbias + 1e-8);
+  }
+
+  /** The bias corrections: of the first moment, taken into the rate, and of the second, as a factor on its root. */
+  private get adamFactors(): { rate: number; unbias: number } {
+    return { rate: this.settings.lr / (1 - 0.9 ** this.steps), unbias: (1 - 0.999 ** this.steps) ** -0.5 };
+  }
+
   private clipScale(gradients: Float32Array[]): number {
     const { clipNorm } = this.settings;
     if (clipNorm === Infinity) return 1;
@@ -159,7 +173,8 @@ export class Optimizer {
     if (optimizer === 'sgd' || optimizer === 'adagrad')
       return this.kernels[optimizer](...place, scale, weightDecay, lr);
     const [decay, shrink] = optimizer === 'adamw' ? [0, 1 - lr * weightDecay] : [weightDecay, 1];
-    this.kernels.adam(...place, scale, decay, lr / (1 - 0.9 ** this.steps), (1 - 0.999 ** this.steps) ** -0.5, shrink);
+    const { rate, unbias } = this.adamFactors;
+    this.kernels.adam(...place, scale, decay, rate, unbias, shrink);
   }
 }
 

@@ -141,6 +141,13 @@ export class WeightStore {
     fill(arrays, tensors);
   }
 
+  /** A copy of the weights as they would be if Adam's last step were repeated. Tables stay as they are. */
+  expectedAfter(stepCount: number): WeightVersion {
+    const version = this.copyOfCurrent();
+    this.optimizer.repeatLastStep(version.dense, stepCount);
+    return version;
+  }
+
   savedVersion(tensors: Tensors): WeightVersion {
     const version = this.copyOfCurrent();
     fill({ dense: version.dense, statistics: version.statistics }, tensors);

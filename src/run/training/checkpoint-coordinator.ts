@@ -82,9 +82,11 @@ export class CheckpointCoordinator implements StepControl {
     return awaitedLater(handled);
   }
 
-  /** Whether to save after this step. Ask once for each. */
+  /** Whether to save at the safe point after this step. An order for a step that had no safe point waits for the next. */
   isOrdered(step: number): boolean {
-    return this.ordered.delete(step);
+    const { size } = this.ordered;
+    for (const ordered of this.ordered) if (ordered <= step) this.ordered.delete(ordered);
+    return this.ordered.size < size;
   }
 
   markSaved(step: number, saveMs: number): void {

@@ -34,6 +34,8 @@ export interface PlanValue extends Omit<InputBinding, 'preprocess' | 'cut'> {
   formatVersion?: number;
   runId: string;
   schedule: Schedule;
+  /** What the method chose to fit the number of rows. Those that are options stand in the schedule too. */
+  chosen?: { patience?: number };
   /** This party's own options and digests, to notice a change on resuming. */
   fingerprint: Values;
   blocks: BlockPlan[];

@@ -34,6 +34,8 @@ export interface Progress {
   /** The length of `metrics.jsonl` at this step. */
   metricsBytes: number;
   ms: { compute: number; wait: number; peerCompute: number; total: number };
+  /** The time spent on reading the data at the first start, and the part of `compute` that steps waited for blocks. */
+  readingMs?: { atStart: number; inSteps: number };
   bytes: Traffic;
   link: { roundTripMs: number; reconnects: number; resumes: number };
 }
@@ -58,6 +60,11 @@ export function isFinished(
 ): boolean {
   if (epochs !== undefined) return epochsDone >= epochs;
   return hasEnded === true || epochsDone - (best?.epoch ?? 0) >= patience || epochsDone >= maxEpochs;
+}
+
+/** The method's rule, with the patience that it chose for this run's rows, if it did. */
+export function earlyStoppingOf(rule: EarlyStopping, plan?: { chosen?: { patience?: number } }): EarlyStopping {
+  return { ...rule, patience: plan?.chosen?.patience ?? rule.patience };
 }
 
 /** A run of a given length keeps its last model, and one that stops early its best. */

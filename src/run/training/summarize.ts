@@ -47,6 +47,7 @@ function settingsOf({ table, options, plan, progress }: FinishedRun): Summary['s
 function summarize(run: FinishedRun): Summary {
   const { options, protocol, plan, progress, model } = run;
   const { compute, wait, peerCompute, total } = progress.ms;
+  const { readingMs } = progress;
   const kept = keptEpoch(progress);
   // Where the peer has not said how long it worked, the network is given a round trip for each step.
   const network =
@@ -68,6 +69,7 @@ function summarize(run: FinishedRun): Summary {
       network: seconds(network),
       total: seconds(total),
     },
+    reading: readingMs && { atStart: seconds(readingMs.atStart), inSteps: seconds(readingMs.inSteps) },
     bytes: progress.bytes,
     link: { protocol, encrypted: options.tls !== undefined, ...progress.link },
     settings: settingsOf(run),

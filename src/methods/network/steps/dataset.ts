@@ -36,6 +36,8 @@ export interface Batch {
   /** Over all workers. */
   totalRows: number;
   after: Cursor;
+  /** How long it waited for its block to be read. */
+  waitedMs: number;
 }
 
 interface Block {
@@ -70,8 +72,11 @@ export class Dataset {
     let current: { index: number; block: Block; rows: Int32Array } | undefined;
     for (let step = order.stepAt(from); step; step = order.stepAt(step.after)) {
       const share = step.shares[team.index];
+      let waitedMs = 0;
       if (share && share.block !== current?.index) {
+        const sinceMs = performance.now();
         const block = await this.load(share.block);
+        waitedMs = performance.now() - sinceMs;
         current = { index: share.block, block, rows: order.arrange(share.block, block.trainRows) };
         this.readAhead(order.nextBlock(step.after, team.index, share.block));
       }
@@ -79,7 +84,7 @@ export class Dataset {
         share && current
           ? gather(current.block, current.rows.subarray(share.offset, share.offset + share.rowCount))
           : undefined;
-      yield { rows, totalRows: step.rowCount, after: step.after };
+      yield { rows, totalRows: step.rowCount, after: step.after, waitedMs };
     }
   }
 

@@ -20,10 +20,17 @@ export interface NetworkState {
 
 export const INITIAL_STATE: NetworkState = { cursor: EPOCH_START, lossSum: 0 };
 
+export interface Course {
+  dataset: Dataset;
+  earlyStopping: EarlyStopping;
+  /** Within an epoch, only every so many steps is a safe point. */
+  resumesEvery?: number;
+}
+
 export async function runEpochs(
   context: StepDependencies & Session,
   side: Side,
-  dataset: Dataset,
+  { dataset, earlyStopping, resumesEvery = 1 }: Course,
   { value: progress, tensors }: Checkpoint<NetworkState>,
 ): Promise<void> {
   const { model, team, recorder } = context;
@@ -39,18 +46,19 @@ export async function runEpochs(
     await recorder.countEpoch({ result, isBest, loss, leak: side.finishEpoch() });
   }
 
-  while (!isFinished(progress, EARLY_STOPPING)) {
+  while (!isFinished(progress, earlyStopping)) {
     const epoch = progress.epochsDone + 1;
     const batches = dataset.trainingBatches(epoch, progress.cursor, team);
     recorder.stopwatch.lap();
     for await (const { batch, loss } of side.train(batches, progress.step + 1)) {
-      const { totalRows, after } = batch;
+      const { totalRows, after, waitedMs } = batch;
+      if (progress.readingMs) progress.readingMs.inSteps += waitedMs;
       progress.cursor = after;
       progress.lossSum += (loss ?? 0) * totalRows;
       await recorder.countStep({ rows: totalRows, epochFraction: after.rowsDone / rows.train, loss });
-      if (after.rowsDone === rows.train)
-        await endEpoch(epoch, loss === undefined ? loss : progress.lossSum / rows.train);
-      await context.onSafePoint(snapshot);
+      const endsEpoch = after.rowsDone === rows.train;
+      if (endsEpoch) await endEpoch(epoch, loss === undefined ? loss : progress.lossSum / rows.train);
+      if (endsEpoch || progress.step % resumesEvery === 0) await context.onSafePoint(snapshot);
     }
   }
 }

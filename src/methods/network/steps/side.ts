@@ -42,11 +42,29 @@ export function leaderSide(context: LeaderDependencies, saved: Tensors): Side {
   };
 }
 
-/** Keeps `depth` batches in flight. A checkpoint holds their passes, so where it falls changes nothing. */
-export function followerSide(context: StepDependencies, saved: Tensors, depth: number): Side {
+export interface Pipeline {
+  /** The batches in flight. */
+  depth: number;
+  /** After each step that is a multiple of this, no batch is left in flight. */
+  drainsEvery?: number;
+}
+
+/** Draining costs about one round trip in this many. */
+const PIPELINES_BETWEEN_DRAINS = 16;
+
+/**
+ * A checkpoint holds the batches in flight, but only rank 0's. So a party that may have several workers drains its
+ * pipeline at fixed steps, and checkpoints only there. Either way, where a checkpoint falls changes no result.
+ */
+export function pipelineOf(depth: number, mostWorkers: number): Pipeline {
+  return { depth, drainsEvery: depth > 1 && mostWorkers > 1 ? PIPELINES_BETWEEN_DRAINS * depth : undefined };
+}
+
+export function followerSide(context: StepDependencies, saved: Tensors, { depth, drainsEvery }: Pipeline): Side {
   const { model } = context;
   const restored: Pass[] = [];
-  for (let tensors; Object.keys((tensors = unnest(saved, `${restored.length}`))).length > 0;) {
+  // The batches that one worker alone left in flight are of no use to several, who compute their shares afresh.
+  for (let tensors; !drainsEvery && Object.keys((tensors = unnest(saved, `${restored.length}`))).length > 0;) {
     restored.push(model.restorePass(tensors));
   }
   const pipeline: { batch: Batch; inFlight?: InFlight }[] = [];
@@ -66,14 +84,15 @@ export function followerSide(context: StepDependencies, saved: Tensors, depth: n
   }
 
   return {
-    async *train(batches) {
+    async *train(batches, firstStep) {
       const iterator = batches[Symbol.asyncIterator]();
-      for (let next = await iterator.next(); !next.done;) {
+      for (let step = firstStep, next = await iterator.next(); !next.done; step++) {
         await begin(next.value);
         // The next batch is gathered while the leader works.
         await yieldToSocket();
         next = await iterator.next();
-        if (pipeline.length === depth) yield await finishOldest();
+        const keptInFlight = drainsEvery && step % drainsEvery === 0 ? 0 : depth - 1;
+        while (pipeline.length > keptInFlight) yield await finishOldest();
       }
       while (pipeline.length > 0) yield await finishOldest();
     },
