@@ -4,7 +4,10 @@ import { flagOf, formatCount, printable } from '../core/text.js';
 import { compareText } from './read/cells.js';
 import { counted, listNames } from './read/faults.js';
 import { describeIds } from './ids/id-kinds.js';
-import { readTable } from './table/read-table.js';
+import { listBlocks } from './read/blocks.js';
+import type { RowSource } from './read/row-source.js';
+import { buildTable, openOneTable, openRows } from './table/read-table.js';
+import { firstWithRows, isDirectory } from './table/source.js';
 import {
   type CategoryColumn,
   type Column,
@@ -21,16 +24,38 @@ const SHOWN_CATEGORIES = 4;
 const MAX_FAULTS = 10;
 const TASKS = { bce: 'two classes', ce: 'classes', mse: 'regression' };
 
-/** How a file is read, column by column. It needs neither an id column nor a label column, unless they are named. */
-export async function inspectTable(path: string, options: ReadOptions = {}): Promise<string> {
-  const notes: string[] = [];
-  const { table, faults } = await readDespiteErrors(path, {
-    idOptional: options.idColumn === undefined,
-    labelOptional: options.labelColumn === undefined,
-    ...options,
-    labelColumn: options.labelColumn ?? 'label',
-    logger: { ...silentLogger, warn: (message) => notes.push(`Warning: ${message}`) },
-  });
+interface Inspected {
+  table: Table;
+  faults: ColumnError[];
+}
+
+/**
+ * How a file, a pipe or a directory is read, column by column. It needs neither an id column nor a label column, unless
+ * they are named.
+ */
+export async function inspectTable(path: string, given: ReadOptions = {}, wildcard?: string): Promise<string> {
+  const warnings = new Set<string>();
+  const options: ReadOptions = {
+    idOptional: given.idColumn === undefined,
+    labelOptional: given.labelColumn === undefined,
+    ...given,
+    labelColumn: given.labelColumn ?? 'label',
+    logger: { ...silentLogger, warn: (message) => warnings.add(`Warning: ${message}`) },
+  };
+  const isFolder = await isDirectory(path);
+  if (!isFolder || options.oneTable) {
+    const rows = await (isFolder ? openOneTable(path, options, wildcard) : openRows(path, options));
+    return describeTable(await readDespiteErrors(rows, options), options, [...warnings]);
+  }
+  const ids = await listBlocks(path, wildcard);
+  const [, first] = await firstWithRows(path, ids, { ...options, duplicates: 'keep' }, readDespiteErrors);
+  return (
+    `${path} holds ${ids.length} blocks. The first settles how all are read.\n` +
+    `${describeTable(first, options, [...warnings])}\nIf the files are the parts of one table, give ${flagOf('oneTable')}.`
+  );
+}
+
+function describeTable({ table, faults }: Inspected, options: ReadOptions, notes: string[]): string {
   const features = table.schema.columns.map((schema, i) => {
     const row = describeColumn(schema, table.columns[i]);
     return faults.some(({ column }) => column === schema.name) ? row.with(1, 'REFUSED') : row;
@@ -39,16 +64,18 @@ export async function inspectTable(path: string, options: ReadOptions = {}): Pro
   if (!table.ids) notes.push(`It has no id column. Name one with ${flagOf('idColumn')}.`);
   const size = `${counted(table.rowCount, 'row')}, ${counted(table.columns.length, 'feature column')}`;
   const grid = aligned([['Column', 'Read as', 'Missing', 'Values'], ...describeOthers(table, options), ...features]);
-  return [`${path}: ${table.description}\n${size}`, grid.join('\n'), notes.join('\n')].filter(Boolean).join('\n\n');
+  return [`${table.path}: ${table.description}\n${size}`, grid.join('\n'), notes.join('\n')]
+    .filter(Boolean)
+    .join('\n\n');
 }
 
 /** A column that training would refuse is read as text here, so that the others can still be shown. */
-async function readDespiteErrors(path: string, options: ReadOptions): Promise<{ table: Table; faults: ColumnError[] }> {
+async function readDespiteErrors(rows: RowSource, options: ReadOptions): Promise<Inspected> {
   const faults: ColumnError[] = [];
   for (;;) {
     const categorical = [...(options.categorical ?? []), ...faults.map(({ column }) => column)];
     try {
-      return { table: await readTable(path, { ...options, categorical }), faults };
+      return { table: await buildTable(rows, { ...options, categorical }), faults };
     } catch (caught) {
       if (!(caught instanceof ColumnError)) throw caught;
       if (categorical.includes(caught.column) || faults.length === MAX_FAULTS) throw faults[0] ?? caught;
@@ -84,8 +111,9 @@ function describeLabels(table: Table, labels: Labels): string {
   }
 }
 
-function describeColumn({ name, kind, width, decimalMark, dateOrder }: ColumnSchema, column: Column): string[] {
-  const notes = [width > 1 && `list of ${width}`, decimalMark === ',' && 'decimal comma', dateOrder];
+function describeColumn(schema: ColumnSchema, column: Column): string[] {
+  const { name, kind, width, decimalMark, dateOrder, unit } = schema;
+  const notes = [width > 1 && `list of ${width}`, decimalMark === ',' && 'decimal comma', dateOrder, unit];
   const readAs = [kind, ...notes.filter(Boolean)].join(', ');
   if ('codes' in column) {
     return [name, readAs, formatCount(countOf(column.codes, (code) => code === 0)), describeCategories(column)];

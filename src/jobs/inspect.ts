@@ -1,5 +1,5 @@
-import { open, stat } from 'node:fs/promises';
-import { blockPath, listBlocks } from '../data/read/blocks.js';
+import { open } from 'node:fs/promises';
+import { isPipe } from '../data/read/bytes.js';
 import { inspectTable } from '../data/inspect.js';
 import type { ReadOptions } from '../data/table/table.js';
 import { inspectModel } from '../onnx/inspect.js';
@@ -8,6 +8,8 @@ import type { ParameterPatterns } from '../onnx/analysis/parameters.js';
 /** An ONNX file opens with its IR version, field 1, and then another small field; no text file does. */
 async function isModel(path: string): Promise<boolean> {
   if (/\.onnx$/i.test(path)) return true;
+  // Looking at a pipe's first bytes would use them up.
+  if (await isPipe(path)) return false;
   const file = await open(path).catch(() => undefined);
   const opening = Buffer.alloc(3);
   await file?.read(opening).catch(() => {});
@@ -17,10 +19,5 @@ async function isModel(path: string): Promise<boolean> {
 
 /** Describes a model, a data file, or a directory's first block. */
 export async function inspect(path: string, options: ReadOptions & ParameterPatterns): Promise<string> {
-  if (!(await stat(path).catch(() => undefined))?.isDirectory()) {
-    return (await isModel(path)) ? inspectModel(path, options) : inspectTable(path, options);
-  }
-  const ids = await listBlocks(path);
-  const first = await inspectTable((await blockPath(path, ids[0])) ?? path, { ...options, duplicates: 'keep' });
-  return `${path} holds ${ids.length} blocks. The first settles how all are read.\n${first}`;
+  return (await isModel(path)) ? inspectModel(path, options) : inspectTable(path, options);
 }

@@ -1,6 +1,6 @@
 // The options that say how a party's data is read and matched.
 import { group, option } from './option.js';
-import { list, oneOf, text, whole } from './values.js';
+import { list, onOff, oneOf, text, whole } from './values.js';
 
 /** For every command that reads data. */
 export const READING_OPTIONS = group('Data', {
@@ -10,6 +10,15 @@ export const READING_OPTIONS = group('Data', {
   }),
   labelColumn: option(text('name'), "the leader's; default: label, or as in training", { role: 'leader' }),
   dateFormat: option(text('form'), 'such as DD/MM/YYYY', { isRare: true }),
+  decimalMark: option(
+    oneOf('mark', ['.', ',']),
+    'settles 1,250 and 1.250; default: as the file shows, or as in training',
+    { isRare: true },
+  ),
+  missing: option(list('texts'), 'more spellings of a missing value, such as inf or -9999', { isRare: true }),
+  encoding: option(text('name'), 'of a text file, such as gbk or shift_jis', { isRare: true }),
+  sheet: option(text('name'), 'the sheet of a workbook', { isRare: true }),
+  oneTable: option(onOff, 'a directory is one table in parts, as Spark writes it', { isRare: true }),
   duplicates: option(oneOf('rule', ['refuse', 'first']), 'for repeated ids; default: refuse', { isRare: true }),
 });
 

@@ -14,7 +14,7 @@ export const THREAD_OPTIONS = group('Speed', {
 
 export const TRAINING_OPTIONS = {
   ...group('Data', {
-    data: option(path('path'), 'CSV, Parquet, or a directory of blocks; default: the example', {
+    data: option(path('path'), 'a file, a directory, or - for a pipe; default: the example', {
       resume: 'content',
       alias: 'dataPath',
     }),

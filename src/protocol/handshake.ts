@@ -95,7 +95,11 @@ export async function shakeHands<Details>(
     if (peer[key] !== own[key]) throw disagreement(role, subject, own[key], peer[key], advice);
   };
   compare('command', 'the command', 'Run the same on both.');
-  compare('layout', flagOf('data'), 'Give both a file, or both a directory of blocks.');
+  compare(
+    'layout',
+    flagOf('data'),
+    `Give both a file, or both a directory of blocks. With ${flagOf('oneTable')}, a directory counts as a file.`,
+  );
   compare('workers', flagOf('workers'), 'Workers pair up by rank, so give both the same.');
   const common = (features ?? []).filter((feature) => peer.features.includes(feature));
   return { version, features: common, peer: checked(message, json) };

@@ -1,12 +1,13 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import iconv from 'iconv-lite';
 import { describe, expect, test } from 'vitest';
 import { splitRows } from '../../src/data/read/formats/csv/split.js';
 import { MAX_COLUMNS, MAX_LINE_CHARS } from '../../src/data/read/limits.js';
 import { readTable } from '../../src/data/table/read-table.js';
 import { digestRows } from '../../src/data/table/digest-rows.js';
 import { scratch } from '../support/scratch.js';
-import { csv, expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
+import { csv, expectReadOrRefused, featureDigest, range, read, refusal, valuesOf, warningsOf } from './support.js';
 
 const HEADER = ['id', 'label', 'spend', 'visits', 'city', 'joined'];
 // Long enough for rows and characters to straddle the chunks in which a file is read.
@@ -59,6 +60,7 @@ const FORMS = {
   'dates with the day first': CLEAN.replace(/2024-(\d\d)-(\d\d)/g, '$2.$1.2024'),
   'dates with the month first': CLEAN.replace(/2024-0(\d)-(\d\d)/g, '$1/$2/24'),
   gzip: gzipSync(CLEAN),
+  'repeated headers': CLEAN.replace(/^(00007|02400)/gm, `\ufeff${HEADER.join().toUpperCase()}\n$1`),
 };
 
 describe('a file as people save it', () => {
@@ -95,6 +97,74 @@ describe('a file as people save it', () => {
 
   test('may have a single column', async () => {
     expect([...(await read('id\na\nb\n')).ids]).toEqual(['a', 'b']);
+  });
+});
+
+describe('the header', () => {
+  const options = { idOptional: true };
+
+  test('is not a row of data that has a cell more, or that holds the word "ID"', async () => {
+    await expect(read('shop,x,\na,1,\nb,2,\nc,3,new\nd,4,\n', options)).rejects.toEqual(refusal(/line 4: a cell/));
+    expect(valuesOf(await read('state,x\nOR,1\nID,2\nWA,3\n', options))).toEqual([1, 2, 3]);
+  });
+
+  test.each([
+    ['state,x\nID,red\nWA,blue\n', /line 2 is taken for the header.*1 full row above/],
+    ['1.5,2\n3,4\n', /line 1 is taken for the header.*looks like data/],
+    ['id,x\na,u\nid,x\nb,v\n', /line 3 repeats the header/],
+  ])('of %j draws a warning', async (content, warning) => {
+    expect(await warningsOf(content, options)).toEqual([expect.stringMatching(warning)]);
+  });
+
+  test('may be numbers, which a row may equal', async () => {
+    expect((await read('0,1\n0,1\n1,0\n', options)).rowCount).toBe(2);
+  });
+});
+
+describe('the encoding', () => {
+  const text = csv([['id', 'x'], ...range(9000).map((i) => [i, ['表示', 'ソ能'][i % 2]])]);
+
+  test.each(['gbk', 'shift_jis', 'utf-16be', 'UTF8'])('may be given as %s', async (encoding) => {
+    expect(digestRows(await read(iconv.encode(text, encoding), { encoding }))).toBe(digestRows(await read(text)));
+  });
+
+  test('of training is used for a later file, unless that is UTF-8', async () => {
+    const trained = await read(iconv.encode(text, 'gbk'), { encoding: 'gbk' });
+    for (const later of [text, iconv.encode(text, 'gbk')]) {
+      expect(digestRows(await read(later, { schema: trained.schema }))).toBe(digestRows(trained));
+    }
+  });
+
+  test('is named when it was assumed, is wrong or is unknown', async () => {
+    const latin = Buffer.from('id,x\na,b\nc,é\n', 'latin1');
+    expect(await warningsOf(latin)).toEqual([expect.stringMatching(/read as Windows-1252.*--encoding/)]);
+    expect(await warningsOf(latin, { encoding: 'Windows-1252' })).toEqual([]);
+    for (const encoding of ['utf-8', 'gbk']) {
+      await expect(read(latin, { encoding })).rejects.toEqual(refusal(/line 3: the text is not valid/));
+    }
+    await expect(read(latin, { encoding: 'hex' })).rejects.toEqual(refusal(/--encoding "hex"/, 'INVALID_ARGUMENT'));
+  });
+});
+
+describe('reading only the ids', () => {
+  test.each([
+    'a title and blank rows',
+    'repeated headers',
+    'mixed line ends',
+    'quotes after spaces',
+    'no final line end',
+  ])('gives the same ids and lines with %s', async (form) => {
+    const [all, idsOnly] = await Promise.all([read(FORMS[form]), read(FORMS[form], { columns: [] })]);
+    expect([[...idsOnly.ids].join(), idsOnly.places.join(), idsOnly.columns]).toEqual([
+      [...all.ids].join(),
+      all.places.join(),
+      [],
+    ]);
+  });
+
+  test('still refuses a row of the wrong width', async () => {
+    const content = csv(TABLE.with(2400, [...TABLE[2400], 'more']));
+    await expect(read(content, { columns: [] })).rejects.toEqual(refusal(/line 2401: the row has 7 cells/));
   });
 });
 
@@ -150,8 +220,12 @@ describe('a faulty file', () => {
       /line 2502.*UTF-8/,
     ],
     'a cut gzip stream': [gzipSync(CLEAN).subarray(0, 9000), /damaged gzip/],
-    'a workbook': ['PK\x03\x04....', /workbook.*CSV/],
-    'binary content': [Buffer.from(range(512)), /not a CSV, Parquet or TFRecord/],
+    'a damaged workbook': ['PK\x03\x04....', /workbook.*CSV/],
+    'a cell beyond the header': ['shop,x,\na,1,\nb,2,\nc,3,new\nd,4,\n', /no column "id". Its columns are "shop", "x"/],
+    'a cell beyond a header with ids': ['id,x,\na,1,\nb,2,\nc,3,new\nd,4,\n', /line 4: a cell stands beyond/],
+    'a header repeated in another order': ['id,x,y\na,1,2\nid,y,x\nb,3,4\n', /line 3: the header is repeated/],
+    'millions of blank lines': [gzipSync(`id,x\na,1\n${'\n'.repeat(3e6)}`), /more blank lines than the limit/],
+    'binary content': [Buffer.from(range(512)), /not a CSV, JSON lines, .xlsx, Parquet or TFRecord/],
     'an endless line': [`id,x\na,1\nb,"${'y'.repeat(MAX_LINE_CHARS * 1.1)}`, /line 3: the row is longer than/],
     'too many columns': [csv([['id', ...range(MAX_COLUMNS)]]), /50,001 columns, and the limit is 50,000/],
   };

@@ -6,7 +6,7 @@ import { digestRows } from '../../src/data/table/digest-rows.js';
 import { fixture } from '../support/scratch.js';
 import { expectReadOrRefused, featureDigest, range, read, refusal, valuesOf } from './support.js';
 
-// The files hold made-up rows, written by pyarrow; people.csv is the same table as pandas saves it.
+// The files hold made-up rows, written by pyarrow; people.csv is the same table as pandas saves it, and so is pandas.csv.
 const readFixture = (name, options) => readTable(fixture('data', name), options);
 const bytesOf = (name) => fs.readFileSync(fixture('data', name));
 
@@ -21,6 +21,32 @@ test.each(['none', 'snappy', 'gzip', 'zstd', 'brotli', 'lz4'])(
     expect(featureDigest(parquet)).toBe(featureDigest(csv));
   },
 );
+
+test("pandas' index, decimals, times and durations read as its CSV does", async () => {
+  const options = { missing: ['inf', '-9999'] };
+  const [parquet, csv] = await Promise.all(['pandas.parquet', 'pandas.csv'].map((name) => readFixture(name, options)));
+  expect([...parquet.ids]).toEqual(['10', '12', '14', '16']);
+  expect(valuesOf(parquet, 'waited')).toEqual([3, 1.5, NaN, Math.fround(-1 / 24)]);
+  expect(valuesOf(parquet, 'ratio')).toEqual([0.5, NaN, NaN, NaN]);
+  expect([parquet.schema, digestRows(parquet)]).toEqual([csv.schema, digestRows(csv)]);
+  expect(digestRows(await readFixture('pandas.parquet', { schema: csv.schema }))).toBe(digestRows(csv));
+  expect([...(await readFixture('pandas.parquet', { columns: [] })).ids]).toEqual([...parquet.ids]);
+});
+
+test('times stay integers for a model that was trained on them so', async () => {
+  const schema = { columns: [{ name: 'opens', kind: 'number', width: 1 }] };
+  expect(valuesOf(await readFixture('pandas.parquet', { schema }), 'opens')[0]).toBe(9.5 * 3600e6);
+});
+
+test.each([
+  ['scaled', ['8921731533', '123456789012345678', '-7', '1000000000000000000000000001']],
+  ['small', ['123456789012345678', '1', '2', '3']],
+  ['packed', ['0x2000000000000000', '0x0900000000000000', '0xff00000000000000', '0xfe00000000000000']],
+  ['text', ['ann', 'bob', 'café', 'dan']],
+  ['hash', ['0xff016162', '0x61626364', '0x80818283', '0x00000001']],
+])('the ids of the column %s are exact', async (idColumn, ids) => {
+  expect([...(await readFixture('keys.parquet', { idColumn, columns: [] })).ids]).toEqual(ids);
+});
 
 test('a row group longer than a window is read in order', async () => {
   const table = await readFixture('long.parquet', { idOptional: true });

@@ -7,6 +7,14 @@ import { scratchFile } from '../support/scratch.js';
 
 export const read = (content, options = {}) => readTable(scratchFile(content), options);
 
+export async function warningsDuring(reading) {
+  const warnings = [];
+  await reading({ warn: (message) => warnings.push(message) });
+  return warnings;
+}
+
+export const warningsOf = (content, options) => warningsDuring((logger) => read(content, { ...options, logger }));
+
 export const csv = (rows, separator = ',') => rows.map((row) => `${row.join(separator)}\n`).join('');
 
 export const range = (length) => [...Array(length).keys()];

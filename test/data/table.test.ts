@@ -3,16 +3,10 @@ import { inspectTable } from '../../src/data/inspect.js';
 import { describeIds } from '../../src/data/ids/id-kinds.js';
 import { digestRows } from '../../src/data/table/digest-rows.js';
 import { scratchFile } from '../support/scratch.js';
-import { csv, range, read, refusal, valuesOf } from './support.js';
+import { csv, range, read, refusal, valuesOf, warningsOf } from './support.js';
 
 const FILE = 'id,label,a,b,c,held\n007,yes,1,x,5,true\n7,,2,y,6,No\n';
 const namesOf = (table) => table.schema.columns.map(({ name }) => name);
-
-async function warningsOf(content, options) {
-  const warnings = [];
-  await read(content, { ...options, logger: { warn: (message) => warnings.push(message) } });
-  return warnings;
-}
 
 describe('the uses of columns', () => {
   test('are given by name, in any case', async () => {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { dateOrderOf, parseDate } from '../../src/data/table/values/dates.js';
 import { parseNumber } from '../../src/data/table/values/numbers.js';
-import { oneColumn, range, read, refusal, valuesOf } from './support.js';
+import { oneColumn, range, read, refusal, valuesOf, warningsOf } from './support.js';
 
 const readCells = async (cells, options) => valuesOf(await read(oneColumn(cells), options));
 const seconds = (iso) => Date.parse(iso) / 1000;
@@ -79,6 +79,69 @@ describe('numbers', () => {
 
   test('are refused if only some have a unit', async () => {
     await expect(readCells(['1', '2', '3 kg'])).rejects.toEqual(refusal(/line 4.*"3 kg" is not a number/));
+  });
+});
+
+describe('--decimal-mark', () => {
+  test.each([
+    ['.', ['1,250', '1.250'], [1250, 1.25]],
+    [',', ['1,250', '1.250'], [1.25, 1250]],
+    [',', ['1.5', '7'], [1.5, 7]],
+  ])('%s reads %j as %j, in later files too', async (decimalMark, cells, values) => {
+    const table = await read(oneColumn(cells), { decimalMark });
+    expect([valuesOf(table), await readCells(cells, { schema: table.schema })]).toEqual([values, values]);
+  });
+
+  test('is not overruled in silence', async () => {
+    const cells = [...many('0,5'), '1,250'];
+    await expect(readCells(cells, { decimalMark: '.' })).rejects.toEqual(refusal(/line 2.*decimal mark "."/));
+    expect(await warningsOf('id;x;y\na;1,250;0,5\n', { decimalMark: '.' })).toEqual([
+      expect.stringMatching(/other columns/),
+    ]);
+  });
+
+  test('is asked for if a point could mark thousands', async () => {
+    const doubt = [expect.stringMatching(/"1.220" .* could mark thousands.*--decimal-mark/)];
+    expect(await warningsOf(oneColumn([...many('458'), '1.220']))).toEqual(doubt);
+    expect(await warningsOf(oneColumn([...many('458'), '1.220']), { labelColumn: 'x' })).toEqual(doubt);
+    expect(await warningsOf(oneColumn([...many('1.220'), '0.5']))).toEqual([]);
+    expect(await warningsOf(oneColumn(['1.220']), { decimalMark: '.' })).toEqual([]);
+  });
+});
+
+describe('--missing', () => {
+  const missing = ['inf', 'Not known', '-9999', '1900-01-01'];
+
+  test.each([
+    [
+      ['0.5', 'INF', 'Infinity', '-9999.0', '-9,999', 'not known'],
+      [0.5, NaN, NaN, NaN, NaN, NaN],
+    ],
+    [
+      ['a', 'b', '-9999', 'Not Known'],
+      ['a', 'b', '', ''],
+    ],
+    [
+      ['1970-01-02', '1900-01-01 00:00:00'],
+      [86_400, NaN],
+    ],
+  ])('empties cells of %j, in later files too', async (cells, values) => {
+    const table = await read(oneColumn(cells), { missing });
+    expect([valuesOf(table), await readCells(cells, { schema: table.schema })]).toEqual([values, values]);
+  });
+
+  test('applies to labels, and never to ids', async () => {
+    const table = await read('id,label\ninf,-9999.0\n-9999,1\n', { missing, labelColumn: 'label' });
+    expect([[...table.ids], table.hasLabel(0), table.hasLabel(1)]).toEqual([['inf', '-9999'], false, true]);
+  });
+
+  test('is advised for numbers that a word outnumbers, and so is one unit', async () => {
+    const amounts = range(8).map((i) => i + 0.5);
+    const mixed = oneColumn([...many('unknown'), ...amounts]);
+    expect(await warningsOf(mixed)).toEqual([expect.stringMatching(/"x" is read as categories.*"unknown".*--missing/)]);
+    expect(await warningsOf(mixed, { categorical: ['x'] })).toEqual([]);
+    const units = amounts.map((amount, i) => amount + (i % 2 ? ' kg' : ' lb'));
+    expect(await warningsOf(oneColumn(units))).toEqual([expect.stringMatching(/one unit/)]);
   });
 });
 

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
 import { invalidArgument } from '../../core/errors.js';
 import { freePort } from '../../core/net/free-port.js';
+import { isPipe } from '../../data/read/bytes.js';
 import { predictionJobDirectory } from '../../jobs/predict/options.js';
 import type { TrainingOptions } from '../../methods/method.js';
 import { runDirectoryOf } from '../../options/training.js';
@@ -28,6 +29,10 @@ export async function run(command: Command): Promise<number> {
   if (workers > 1 && job.name() === 'serve')
     throw invalidArgument('serve has one worker a party, so leave out --workers.');
   const options = flags as TrainingOptions;
+  if (options.data !== undefined && (await isPipe(options.data)))
+    throw invalidArgument(
+      'launch starts a job again after a failure, and a pipe can be read only once. Give --data a file.',
+    );
   const dir = job.name() === 'train' ? runDirectoryOf(options) : predictionJobDirectory(options.out ?? '');
   const sinceMs = Date.now();
   return supervise(

@@ -92,6 +92,6 @@ function valueOf(option: Flag, value: unknown, baseDir: string): unknown {
     if (option.parseArg) return option.parseArg(text, earlier);
     if (/^file:\/\//i.test(text) && option.long === '--statsd')
       return `file://${resolve(baseDir, text.slice('file://'.length))}`;
-    return isPath ? resolve(baseDir, text) : text;
+    return isPath && !(text === '-' && option.long === '--data') ? resolve(baseDir, text) : text;
   }, undefined);
 }

@@ -6,7 +6,10 @@ import { DATE_ORDERS } from '../table/values/dates.js';
 import type { Schema } from '../table/table.js';
 import { parseStored } from './stored-json.js';
 
-/** Version 2 of preprocess.json added `rank` and the encodings of trees. Other files say 1, for older readers. */
+/**
+ * Version 2 of preprocess.json added `rank`, the encodings of trees, and what a schema remembers of how its values are
+ * spelt. Other files say 1, for older readers.
+ */
 export const PREPROCESS_VERSION = 2;
 export const INPUT_DTYPES = ['float32', 'float64', 'int32', 'int64'] as const;
 
@@ -59,10 +62,18 @@ const column = z.object({
   width: size,
   decimalMark: z.enum(['.', ',']).optional(),
   dateOrder: z.enum(DATE_ORDERS).optional(),
+  unit: z.string().optional(),
+});
+
+const schema = z.object({
+  columns: z.array(column),
+  missing: z.array(z.string()).optional(),
+  decimalMark: column.shape.decimalMark,
+  encoding: z.string().optional(),
 });
 
 const preprocess = z
-  .object({ formatVersion: size, schema: z.object({ columns: z.array(column) }), inputs: z.array(input) })
+  .object({ formatVersion: size, schema, inputs: z.array(input) })
   .refine(isConsistent, 'its inputs do not agree with its columns');
 
 export type Field = z.infer<typeof field>;
@@ -78,7 +89,8 @@ export interface Preprocess {
 
 export function preprocessOf(schema: Schema, inputs: InputEncoding[]): Preprocess {
   const hasRanks = inputs.some(({ encodings }) => encodings.some(({ method }) => method === 'rank'));
-  return { formatVersion: hasRanks ? PREPROCESS_VERSION : 1, schema, inputs };
+  const hasSpellings = schema.missing || schema.decimalMark || schema.columns.some(({ unit }) => unit);
+  return { formatVersion: hasRanks || hasSpellings ? PREPROCESS_VERSION : 1, schema, inputs };
 }
 
 export function parsePreprocess(json: unknown, path: string): Preprocess {

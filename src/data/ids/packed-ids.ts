@@ -4,6 +4,8 @@
 export const PAGE_BITS = 14;
 /** The list grows a page at a time, so it is never copied, and its size is not bounded by that of one buffer. */
 export const PAGE_IDS = 2 ** PAGE_BITS;
+/** A run may hold thousands of small blocks, so the first page starts with room for this many. */
+const FIRST_IDS = 256;
 
 /** Id i of the page runs from `offsets[i]` to `offsets[i + 1]`. */
 export interface IdPage<Bytes = Uint8Array> {
@@ -37,6 +39,7 @@ export class PackedIds implements Iterable<string> {
     const index = this.length++ % PAGE_IDS;
     if (index === 0) this.addPage();
     const page = this.pages[this.pages.length - 1];
+    if (index + 1 === page.offsets.length) page.offsets = withFullRoom(page.offsets);
     const from = page.offsets[index];
     // A UTF-16 unit takes at most three bytes.
     if (from + 3 * id.length > page.bytes.length) page.bytes = resized(page.bytes, 2 * (from + 3 * id.length));
@@ -85,9 +88,18 @@ export class PackedIds implements Iterable<string> {
   /** The full page keeps a copy of just the right size, and the new one takes over its buffer. */
   private addPage(): void {
     const full = this.pages.at(-1);
-    this.pages.push({ bytes: full?.bytes ?? Buffer.alloc(0), offsets: new Uint32Array(PAGE_IDS + 1) });
+    this.pages.push({
+      bytes: full?.bytes ?? Buffer.alloc(0),
+      offsets: new Uint32Array((full ? PAGE_IDS : FIRST_IDS) + 1),
+    });
     if (full) full.bytes = resized(full.bytes, full.offsets[PAGE_IDS]);
   }
+}
+
+function withFullRoom(offsets: Uint32Array): Uint32Array {
+  const copy = new Uint32Array(PAGE_IDS + 1);
+  copy.set(offsets);
+  return copy;
 }
 
 function resized(bytes: Buffer, length: number): Buffer {

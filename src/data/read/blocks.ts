@@ -7,8 +7,12 @@ import { MAX_BLOCKS } from './limits.js';
 
 const MAX_DEPTH = 32;
 
+/** What Spark, Hadoop, S3, Office and file managers leave beside the data. */
+const MARKER =
+  /^(\.|~\$|_(SUCCESS|FAILED|temporary|metadata|common_metadata|spark_metadata|_MACOSX)$|_(committed|started)_|(Thumbs\.db|desktop\.ini)$)|_\$folder\$$/;
+
 function isBlockName(name: string): boolean {
-  return name !== '' && !name.startsWith('.') && name !== '_SUCCESS' && !/[\\\0]/.test(name);
+  return name !== '' && !MARKER.test(name) && !/[\\\0]/.test(name);
 }
 
 /**
@@ -25,6 +29,9 @@ export async function listBlocks(dir: string, wildcard?: string): Promise<string
     .map((path) => ({ path, id: path.includes('/') ? path : `./${path}` }))
     .filter(({ path, id }) => [basename(path), path, id, join(dir, path)].some((form) => pattern.test(form)))
     .map(({ id }) => id);
+  if (ids.some((id) => id.startsWith('_delta_log/'))) {
+    throw dataError(`${dir} is a Delta table, whose files may hold deleted rows. Export it as plain Parquet.`);
+  }
   if (ids.length > 0) return ids.sort(compareText);
   if (paths.length === 0) throw dataError(`${dir} holds no data files. Check the path.`);
   throw dataError(`No file in ${dir} matches ${quoted(wildcard ?? '')}. Check ${flagOf('dataPathWildcard')}.`);

@@ -5,6 +5,8 @@ import { formatCount, printable, quoted } from '../../core/text.js';
 export interface Origin {
   readonly path: string;
   readonly unit: 'line' | 'row' | 'record';
+  /** For a table in several parts: the file that a place lies in, and the place within it. */
+  readonly locatePart?: (place: number) => { origin: Origin; place: number };
 }
 
 export function dataError(message: string, cause?: unknown): FedbridgeError {
@@ -12,8 +14,21 @@ export function dataError(message: string, cause?: unknown): FedbridgeError {
 }
 
 /** Such as `data.csv, line 7, column "age"`. */
-export function locate({ path, unit }: Origin, place: number, column?: string): string {
-  return `${path}, ${unit} ${place}${column === undefined ? '' : `, column ${quoted(column)}`}`;
+export function locate(origin: Origin, place: number, column?: string): string {
+  const part = origin.locatePart?.(place) ?? { origin, place };
+  return `${part.origin.path}, ${part.origin.unit} ${part.place}${column === undefined ? '' : `, column ${quoted(column)}`}`;
+}
+
+/** Such as `line 7`, for a message that has named the file already. */
+export function placeName(origin: Origin, place: number): string {
+  return origin.locatePart ? locate(origin, place) : `${origin.unit} ${place}`;
+}
+
+/** A file with no rows. Among the blocks or parts of a directory, it is passed over. */
+export class EmptyFileError extends FedbridgeError {
+  constructor(message: string) {
+    super('INVALID_DATA', message);
+  }
 }
 
 export function readFailure(path: string, cause: unknown): FedbridgeError {

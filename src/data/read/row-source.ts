@@ -1,10 +1,11 @@
 // Reading turns a file into rows of raw cells. bytes.ts and decode-text.ts give its content, formats/ splits that into
 // rows, and blocks.ts lists the files of a directory. What the cells mean is decided in table/.
+import type { EncodingOptions } from './decode-text.js';
 import type { Origin } from './faults.js';
 
 export type Scalar = string | number | bigint | null;
 export type Cell = Scalar | Scalar[];
-export type FileFormat = 'csv' | 'parquet' | 'tfrecord';
+export type FileFormat = 'csv' | 'xlsx' | 'json' | 'parquet' | 'tfrecord';
 
 export interface Batch {
   rows: Cell[][];
@@ -12,11 +13,19 @@ export interface Batch {
   places: number[];
 }
 
+export interface OpenOptions extends EncodingOptions {
+  /** The id, label and validation columns, by which a header is found. */
+  keyNames: readonly string[];
+  /** The feature columns, once training or a first block has settled them. */
+  features?: readonly { name: string; kind: string; unit?: string }[];
+  sheet?: string;
+  /** Ends the wait for a pipe. */
+  signal?: AbortSignal;
+}
+
 /** The rows of a file of any format, before their cells are given a meaning. */
 export interface RowSource extends Origin {
   readonly format: FileFormat;
-  /** How the file is laid out, for people. */
-  readonly description: string;
   /** Empty for a column that has no name. */
   readonly names: readonly string[];
   readonly headerLine?: number;
@@ -24,4 +33,9 @@ export interface RowSource extends Origin {
   readonly rowEstimate: number;
   /** Reads from the start, each time. Columns that are not wanted, and rows past `maxRows`, may be left out. */
   batches(wantedColumns: readonly number[], maxRows: number): AsyncIterable<Batch> | Iterable<Batch>;
+  /** How the file is laid out, for people. Like the warnings, it is complete once the rows have been read. */
+  describe(): string;
+  warnings?(): string[];
+  /** Throws if a file has changed since it was opened. */
+  checkUnchanged?(): Promise<void>;
 }

@@ -7,7 +7,7 @@ import { PackedIds } from '../ids/packed-ids.js';
 import { mayBeRounded, ROUNDING_ADVICE, RoundingDetector } from '../ids/rounding.js';
 import { RowIds } from '../ids/row-ids.js';
 import { hashText, textOf } from '../read/cells.js';
-import { counted, dataError, locate } from '../read/faults.js';
+import { counted, dataError, locate, placeName } from '../read/faults.js';
 import { MAX_ID_CHARS } from '../read/limits.js';
 import type { Batch, Cell, RowSource } from '../read/row-source.js';
 import type { SelectedColumn } from './inference/schema.js';
@@ -119,7 +119,7 @@ export class IdCollector {
     const { ids } = this;
     this.index.free();
     const [lastId] = ids.length > 0 ? ids.spelling(ids.length - 1) : [''];
-    if (this.source.format === 'csv' && TOTALS_ROW.test(lastId)) {
+    if (['csv', 'xlsx'].includes(this.source.format) && TOTALS_ROW.test(lastId)) {
       const where = this.reader.locate(this.placeOfRow(ids.length - 1), 0);
       throw dataError(`${where}: ${quoted(lastId)} looks like a row of totals. Remove that row.`);
     }
@@ -146,7 +146,7 @@ export class IdCollector {
     const [id, earlier] = [reader.texts, this.ids.spelling(earlierRow)].map((texts) => texts.map(quoted).join(', '));
     const otherSpelling = id === earlier ? '' : `, as ${earlier}`;
     const fault =
-      `${reader.locate(place)}: the id ${id} is also on ${this.source.unit} ${this.placeOfRow(earlierRow)}` +
+      `${reader.locate(place)}: the id ${id} is also on ${placeName(this.source, this.placeOfRow(earlierRow))}` +
       `${otherSpelling}.`;
     if (!reader.texts.some(mayBeRounded)) return new RefusedId(fault, false);
     return dataError(`${fault} It seems to have lost digits, so these may be different people. ${ROUNDING_ADVICE}`);

@@ -1,8 +1,8 @@
 import { flagOf, quoted } from '../../core/text.js';
-import { fold, isMissing, textOf } from '../read/cells.js';
+import { fold, textOf } from '../read/cells.js';
 import { dataError, locate, type Origin } from '../read/faults.js';
 import { withRoom } from './storage/column.js';
-import { inRange, parseNumber, splitUnit, stored } from './values/numbers.js';
+import { inRange, mayHaveThousandsPoint, parseNumber, splitUnit, stored } from './values/numbers.js';
 import type { Batch } from '../read/row-source.js';
 import { InferenceMismatch, type ColumnFormat } from './inference/schema.js';
 import type { Labels } from './table.js';
@@ -30,6 +30,8 @@ export class LabelBuilder {
   constructor(
     private readonly origin: Origin,
     private readonly format: ColumnFormat,
+    /** Whether a label such as `1.250` calls for a look at the whole file. A schema has settled that. */
+    private readonly watchesPoints: boolean,
   ) {}
 
   add({ rows, places }: Batch): void {
@@ -43,9 +45,12 @@ export class LabelBuilder {
       const text = textOf(cell);
       const code = this.index.numberOf(text);
       if (code === this.numbers.length) {
-        this.unrounded.push(typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i]));
+        const { missing } = this.format;
+        const value = typeof cell === 'number' ? inRange(cell) : this.numberIn(text, places[i]);
+        const hasNoValue = missing.has(text) || missing.valuesFor('number')?.has(stored(value));
+        this.unrounded.push(hasNoValue ? NaN : value);
         this.numbers.push(stored(this.unrounded[code]));
-        if (isMissing(text)) this.missingCodes.push(code);
+        if (hasNoValue) this.missingCodes.push(code);
       }
       this.codes[this.rowCount++] = code;
     });
@@ -57,7 +62,7 @@ export class LabelBuilder {
     const value = parseNumber(amount, decimalMark);
     const mayNeedOtherMark = Number.isNaN(value)
       ? !Number.isNaN(parseNumber(amount, decimalMark === '.' ? ',' : '.'))
-      : isMarkUnknown && amount.includes(',');
+      : isMarkUnknown && (amount.includes(',') || (this.watchesPoints && mayHaveThousandsPoint(amount)));
     if (isGuess && mayNeedOtherMark) throw new InferenceMismatch(this.origin, place, name);
     return value;
   }
@@ -70,9 +75,10 @@ export class LabelBuilder {
 
   /** `-` is a class beside `+`, and so is `none` beside words such as `mild` and `severe`. */
   private isClassSpeltLikeMissing(text: string): boolean {
+    if (this.format.missing.isAdded(text)) return false;
     if (text === '-') return this.texts.includes('+');
     const isWord = (other: string, code: number): boolean =>
-      Number.isNaN(this.numbers[code]) && !isMissing(other) && !TRUTHS.has(fold(other));
+      Number.isNaN(this.numbers[code]) && !this.missingCodes.includes(code) && !TRUTHS.has(fold(other));
     return fold(text) === 'none' && this.texts.some(isWord);
   }
 }

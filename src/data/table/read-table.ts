@@ -1,89 +1,204 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { dateOrderOf } from './values/dates.js';
+import { invalidArgument } from '../../core/errors.js';
+import { flagOf, quoted } from '../../core/text.js';
+import { listBlocks } from '../read/blocks.js';
+import { checkEncoding } from '../read/decode-text.js';
 import { readFailure } from '../read/faults.js';
-import { type ExpectedColumns, openSource } from '../read/formats/detect-format.js';
+import { openFile } from '../read/formats/detect-format.js';
+import { openObjects } from '../read/formats/json/objects.js';
+import { openParts } from '../read/formats/parts.js';
+import type { Batch, OpenOptions, RowSource } from '../read/row-source.js';
 import { explainRefusal, RefusedId } from './ids.js';
-import { type Selection, selectColumns } from './select-columns.js';
-import type { Batch, RowSource } from '../read/row-source.js';
-import { ColumnError, InferenceMismatch } from './inference/schema.js';
+import { ColumnError, InferenceMismatch, type Schema } from './inference/schema.js';
 import { TypeInference } from './inference/type-inference.js';
+import { type Selection, selectColumns } from './select-columns.js';
 import type { ReadOptions, Table } from './table.js';
 import { TableBuilder } from './table-builder.js';
+import { dateOrderOf } from './values/dates.js';
+import { MissingValues } from './values/missing.js';
 import { warnOfOddColumns } from './warnings.js';
 
 const GUESS_ROWS = 200;
 const GUESS_CELLS = 100_000;
 const MAX_BUSY_MS = 20;
 
-/** Reads a CSV, Parquet or TFRecord file, which is told from its content. */
+/** Reads a file or a pipe of any format, which is told from its content. */
 export async function readTable(path: string, options: ReadOptions = {}): Promise<Table> {
+  return buildTable(await openRows(path, options), options);
+}
+
+/**
+ * A table from JSON objects, whose values are parsed as those of a file are. Every row needs the id and each column of
+ * the schema, and an error names the row and the field: `the request, row 3, column "age": ...`.
+ */
+export function tableFromRows(
+  name: string,
+  rows: readonly unknown[],
+  options: Pick<ReadOptions, 'idColumn' | 'idFormat' | 'duplicates' | 'missing' | 'decimalMark' | 'dateFormat'> & {
+    schema: Schema;
+  },
+): Promise<Table> {
+  const { idColumn = 'id', idFormat, schema, duplicates, missing, decimalMark, dateFormat } = options;
+  const idNames = Object.hasOwn(rows[0] ?? {}, idColumn) ? [idColumn] : idNamesIn(idColumn);
+  const source = openObjects(name, rows, [...idNames, ...schema.columns.map((column) => column.name)]);
+  return buildTable(source, { idColumn, idFormat, schema, duplicates, missing, decimalMark, dateFormat });
+}
+
+/** Opens a file once, for as many tables as are wanted. A pipe could not be opened again. */
+export function openRows(path: string, options: ReadOptions): Promise<RowSource> {
+  return explained(path, options, () => openFile(path, openOptionsOf(options)));
+}
+
+/** Opens the files of a directory as the parts of one table. */
+export function openOneTable(dir: string, options: ReadOptions, wildcard?: string): Promise<RowSource> {
+  return explained(dir, options, async () => openParts(dir, await listBlocks(dir, wildcard), openOptionsOf(options)));
+}
+
+export function buildTable(source: RowSource, options: ReadOptions): Promise<Table> {
+  return explained(
+    source.path,
+    options,
+    async () => {
+      // A change to the file is the true cause of whatever else went wrong.
+      const table = await readColumns(source, options).finally(() => source.checkUnchanged?.());
+      for (const warning of source.warnings?.() ?? []) options.logger?.warn(warning);
+      if (!options.schema) warnOfOddColumns(source, table, options);
+      return table;
+    },
+    source,
+  );
+}
+
+async function explained<Result>(
+  path: string,
+  { signal, logger }: ReadOptions,
+  work: () => Promise<Result>,
+  source?: RowSource,
+): Promise<Result> {
   try {
-    const source = await openSource(path, expectedColumns(options));
-    const selection = selectColumns(source, options);
-    const read = (guessRows: number): Promise<Table> => inferAndBuild(source, selection, options, guessRows);
-    // type-inference.ts says why the first rows are tried first.
-    const table = await read(Math.min(GUESS_ROWS, Math.ceil(GUESS_CELLS / selection.features.length))).catch(
-      (caught) => {
-        if (caught instanceof ColumnError || caught instanceof InferenceMismatch) return read(Infinity);
-        throw caught;
-      },
-    );
-    if (!options.schema) warnOfOddColumns(source, table, options);
-    return table;
+    return await work();
   } catch (caught) {
+    signal?.throwIfAborted();
+    // A wrong encoding or sheet is often why a column is not found.
+    for (const warning of source?.warnings?.() ?? []) logger?.warn(warning);
     throw readFailure(path, caught);
   }
 }
 
-function expectedColumns({ idColumn = 'id', labelColumn, validColumn, schema }: ReadOptions): ExpectedColumns {
-  const idNames = new Set([idColumn, ...idColumn.split(',').map((name) => name.trim())]);
-  const keyNames = [...idNames, labelColumn, validColumn].filter((name) => name !== undefined);
-  return { keyNames, featureNames: schema?.columns.map(({ name }) => name) };
+function idNamesIn(idColumn: string): string[] {
+  return idColumn.split(',').map((name) => name.trim());
+}
+
+function openOptionsOf(options: ReadOptions): OpenOptions {
+  const {
+    idColumn = 'id',
+    labelColumn,
+    validColumn,
+    weightColumn,
+    keep = [],
+    schema,
+    encoding,
+    sheet,
+    signal,
+  } = options;
+  return {
+    keyNames: [...new Set([idColumn, ...idNamesIn(idColumn)]), labelColumn, validColumn, weightColumn].filter(
+      (name) => name !== undefined,
+    ),
+    features: schema && [...schema.columns, ...keep.map((name) => ({ name, kind: 'category' }))],
+    encoding,
+    fallbackEncoding: schema?.encoding,
+    sheet,
+    signal,
+  };
+}
+
+/** Infers the formats from ever more rows, until they fit the whole file. type-inference.ts says why. */
+async function readColumns(source: RowSource, options: ReadOptions): Promise<Table> {
+  const selection = selectColumns(source, options);
+  const guessRows = Math.min(GUESS_ROWS, Math.ceil(GUESS_CELLS / selection.features.length));
+  const marks = new Set(options.schema?.columns.filter(({ kind }) => kind === 'number').map((c) => c.decimalMark));
+  // A schema is itself a guess, unless its columns differ in their decimal marks.
+  const isSettled = options.schema ? marks.size <= 1 : selection.features.length === 0 && !selection.label;
+  for (const sampleRows of isSettled ? [0, guessRows] : [guessRows]) {
+    try {
+      return await inferAndBuild(source, selection, options, sampleRows);
+    } catch (caught) {
+      if (!(caught instanceof ColumnError || caught instanceof InferenceMismatch)) throw caught;
+    }
+  }
+  return inferAndBuild(source, selection, options, Infinity);
 }
 
 async function inferAndBuild(
   source: RowSource,
   selection: Selection,
   options: ReadOptions,
-  guessRows: number,
+  sampleRows: number,
 ): Promise<Table> {
   const { dateFormat } = options;
-  const inference = new TypeInference(
-    source,
-    selection,
-    dateFormat === undefined ? undefined : dateOrderOf(dateFormat),
-  );
-  let rowsLeft = guessRows;
-  for await (const { rows, places } of batchesOf(source, selection, guessRows)) {
+  const settings = rememberedSettings(options);
+  const inference = new TypeInference(source, selection, {
+    dateOrder: dateFormat === undefined ? undefined : dateOrderOf(dateFormat),
+    decimalMark: settings.decimalMark,
+    missing: new MissingValues(settings.missing),
+  });
+  let rowsLeft = sampleRows;
+  for await (const { rows, places } of sampleRows > 0 ? batchesOf(source, selection, options, sampleRows) : []) {
     inference.add({ rows: rows.slice(0, rowsLeft), places });
     if ((rowsLeft -= rows.length) <= 0) break;
   }
-  const builder = new TableBuilder(source, selection, inference.formats(guessRows < Infinity), options);
+  const builder = new TableBuilder(source, selection, inference.formats(sampleRows < Infinity), options);
   try {
-    for await (const batch of batchesOf(source, selection, Infinity)) builder.add(batch);
+    for await (const batch of batchesOf(source, selection, options, Infinity)) builder.add(batch);
   } catch (caught) {
     if (!(caught instanceof RefusedId && selection.ids)) throw caught;
-    const batches = batchesOf(source, selection, Infinity);
+    const batches = batchesOf(source, selection, options, Infinity);
     throw await explainRefusal(
       caught,
       { source, idColumns: selection.ids, used: usedColumns(selection), batches },
       options,
     );
   }
-  return builder.finish();
+  return builder.finish(settings);
 }
 
-function usedColumns({ ids = [], label, valid, features }: Selection): number[] {
-  return [...ids, label, valid, ...features].flatMap((column) => column?.index ?? []);
+/** The options on which the values' meaning depends. A schema keeps them for later files, and options add to it. */
+function rememberedSettings({ schema, encoding, missing = [], ...options }: ReadOptions): Omit<Schema, 'columns'> {
+  const decimalMark = options.decimalMark ?? schema?.decimalMark;
+  if (decimalMark !== undefined && !['.', ','].includes(decimalMark)) {
+    throw invalidArgument(`${flagOf('decimalMark')} is "." or ",", not ${quoted(String(decimalMark))}.`);
+  }
+  const spellings = [...new Set([...(schema?.missing ?? []), ...missing])];
+  const isLegacy = encoding !== undefined && !/^u(tf|cs)/i.test(checkEncoding(encoding));
+  return {
+    ...(spellings.length > 0 && { missing: spellings }),
+    ...(decimalMark && { decimalMark }),
+    ...(isLegacy && { encoding }),
+  };
+}
+
+function usedColumns({ ids = [], label, valid, features, kept }: Selection): number[] {
+  return [
+    ...new Set(
+      [...ids, label, valid, ...features, ...kept].filter((column) => column !== undefined).map(({ index }) => index),
+    ),
+  ];
 }
 
 /** Yields to the event loop now and then, so that heartbeats are still sent during a long read. */
-async function* batchesOf(source: RowSource, selection: Selection, maxRows: number): AsyncIterable<Batch> {
+async function* batchesOf(
+  source: RowSource,
+  selection: Selection,
+  { signal }: ReadOptions,
+  maxRows: number,
+): AsyncIterable<Batch> {
   let turnAtMs = performance.now();
   for await (const batch of source.batches(usedColumns(selection), maxRows)) {
     yield batch;
     if (performance.now() - turnAtMs < MAX_BUSY_MS) continue;
     await nextTurn();
+    signal?.throwIfAborted();
     turnAtMs = performance.now();
   }
 }

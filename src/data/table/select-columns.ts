@@ -1,6 +1,6 @@
 import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { fold } from '../read/cells.js';
-import { dataError, listNames } from '../read/faults.js';
+import { dataError, listNames, locate } from '../read/faults.js';
 import { MAX_COLUMNS } from '../read/limits.js';
 import type { RowSource } from '../read/row-source.js';
 import type { SelectedColumn } from './inference/schema.js';
@@ -13,6 +13,7 @@ export interface Selection {
   /** It is read as a feature, and so is also the last of those. */
   weight?: SelectedColumn;
   features: SelectedColumn[];
+  kept: SelectedColumn[];
 }
 
 /** Gives each of the file's columns its use. */
@@ -45,10 +46,15 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
     );
   }
   const features = schema
-    ? schema.columns.map((given) => ({ ...header.need(given.name, 'The model is trained on it, so add it.'), given }))
+    ? schema.columns.map((given) => {
+        const { name, index } = header.need(given.name, 'The model is trained on it, so add it.');
+        return { name, index, given };
+      })
     : chosenFeatures(header, options, reserved);
-  if (weight) features.push({ ...weight, given: { kind: 'number' } });
-  return { ids, label, weight, valid, features };
+  const decimalMark = schema?.columns.find((column) => column.decimalMark)?.decimalMark;
+  if (weight) features.push({ ...weight, given: { kind: 'number', decimalMark } });
+  const kept = (options.keep ?? []).map((name) => header.need(name, `Check ${flagOf('keep')}.`));
+  return { ids, label, weight, valid, features, kept };
 }
 
 function chosenFeatures(header: Header, options: ReadOptions, reserved: SelectedColumn[]): SelectedColumn[] {
@@ -80,7 +86,7 @@ class Header {
     for (const column of this.columns) {
       const earlier = this.find(column.name);
       if (earlier) {
-        const where = source.headerLine === undefined ? path : `${path}, line ${source.headerLine}`;
+        const where = source.headerLine === undefined ? path : locate(source, source.headerLine);
         const both = `columns ${earlier.index + 1} and ${column.index + 1}`;
         throw dataError(
           `${where}: ${both} are both named ${quoted(column.name)}. Give each column a name of its own in the header.`,

@@ -9,6 +9,7 @@ import type { FileFormat } from '../read/row-source.js';
 import type { Origin } from '../read/faults.js';
 import type { Schema } from './inference/schema.js';
 import type { Column } from './storage/column.js';
+import type { DecimalMark } from './values/numbers.js';
 
 export type { ColumnSchema, Schema } from './inference/schema.js';
 export type { CategoryColumn, Column, NumberColumn } from './storage/column.js';
@@ -28,12 +29,27 @@ export interface ReadOptions {
   validColumn?: string;
   /** A column of numbers that says how much each row counts. */
   weightColumn?: string;
-  /** The feature columns; by default all that have no other use. They stay in the file's order. */
+  /**
+   * The feature columns, which stay in the file's order; by default all that have no other use. Give `[]` to read only
+   * the ids, which is quicker.
+   */
   columns?: readonly string[];
   exclude?: readonly string[];
   categorical?: readonly string[];
   /** The order of day, month and year, such as `DD/MM/YYYY`. */
   dateFormat?: string;
+  /** Settles numbers such as `1,250` and `1.250`. */
+  decimalMark?: DecimalMark;
+  /** More spellings of a missing value. */
+  missing?: readonly string[];
+  /** Of a text file, such as `gbk`. */
+  encoding?: string;
+  /** Of a workbook; by default the first that has the id or the label column. */
+  sheet?: string;
+  /** Reads a directory as one table in parts, and not as blocks. */
+  oneTable?: boolean;
+  /** Columns to carry along as their original text, whatever other use they have. */
+  keep?: readonly string[];
   /** For repeated and empty ids: refuse them (the default), keep an id's first row, or keep every row. */
   duplicates?: 'refuse' | 'first' | 'keep';
   /** Reads exactly these feature columns, as these kinds, in place of `columns`, `exclude` and `categorical`. */
@@ -41,6 +57,7 @@ export interface ReadOptions {
   /** By default MAX_ROWS. */
   maxRows?: number;
   logger?: Logger;
+  signal?: AbortSignal;
 }
 
 export interface Labels {
@@ -69,6 +86,8 @@ export interface Table extends Origin {
   readonly labels: Labels | undefined;
   readonly isValid?: Uint8Array;
   readonly weights?: Float32Array;
+  /** For each column of `ReadOptions.keep`, its name in the file and the text of each row. */
+  readonly kept: { name: string; texts: string[] }[];
   /** The line, row or record on which each row starts. */
   readonly places: Int32Array;
   hasLabel(row: number): boolean;

@@ -1,25 +1,47 @@
 import { flagOf, quoted } from '../../core/text.js';
+import { fold } from '../read/cells.js';
+import { listNames } from '../read/faults.js';
 import type { RowSource } from '../read/row-source.js';
+import { looksNumeric } from './inference/type-inference.js';
 import type { Column, ColumnSchema, ReadOptions, Table } from './table.js';
+import { splitUnit } from './values/numbers.js';
 
 const MIN_ROWS_TO_JUDGE = 20;
 const SAMPLE_ROWS = 20_000;
+const SAMPLE_KEYS = 1000;
+const MIN_DISTINCT_NUMBERS = 5;
 const ID_NAME = /(^|[^a-z])(id|idx|index|key|no|nr|number|uuid|unnamed)([^a-z]|$)/i;
 
-export function warnOfOddColumns(source: RowSource, table: Table, { logger, columns: chosen }: ReadOptions): void {
-  if (!logger || chosen) return;
+export function warnOfOddColumns(source: RowSource, table: Table, options: ReadOptions): void {
+  const { logger, columns: chosen, categorical = [] } = options;
+  if (!logger) return;
   const warn = (message: string): void => logger.warn(`${table.path}: ${message}`);
   const unnamed = source.names.indexOf('');
-  if (unnamed >= 0) warn(`column ${unnamed + 1} has no name, so it is left out.`);
+  if (unnamed >= 0 && !chosen) warn(`column ${unnamed + 1} has no name, so it is left out.`);
+  const meantAsCategories = new Set(categorical.map(fold));
   table.schema.columns.forEach((schema, i) => {
+    const column = table.columns[i];
+    const subject = `the column ${quoted(schema.name)}`;
     const advice = `give ${flagOf('exclude')} ${quoted(schema.name)}`;
-    if (isEmpty(table.columns[i])) warn(`the column ${quoted(schema.name)} has no values. To leave it out, ${advice}.`);
-    else if (table.idColumn && looksLikeId(schema, table.columns[i], table.rowCount)) {
-      warn(
-        `the column ${quoted(schema.name)} looks like another id: nearly every row has its own value. If it is, ${advice}.`,
-      );
+    const mixed = 'keys' in column && !meantAsCategories.has(fold(schema.name)) && adviceOnNumbers(column.keys);
+    if (mixed)
+      warn(`${subject} is read as categories, though most of its distinct values are numbers or dates. ${mixed}`);
+    else if (chosen) return;
+    else if (isEmpty(column)) warn(`${subject} has no values. To leave it out, ${advice}.`);
+    else if (table.idColumn && looksLikeId(schema, column, table.rowCount)) {
+      warn(`${subject} looks like another id: nearly every row has its own value. If it is, ${advice}.`);
     }
   });
+}
+
+/** Numbers are taken for categories when a word such as "missing" fills most rows, or when their units differ. */
+function adviceOnNumbers(keys: readonly string[]): string | undefined {
+  const sample = keys.slice(1, SAMPLE_KEYS);
+  const words = sample.filter((key) => !looksNumeric(splitUnit(key).amount) && !looksNumeric(key));
+  if (sample.length - words.length < Math.max(MIN_DISTINCT_NUMBERS, 2 * words.length)) return undefined;
+  const otherwise = `If it does hold categories, name it in ${flagOf('categorical')}.`;
+  if (words.length === 0) return `Give all its numbers one unit, or none. ${otherwise}`;
+  return `If no value is meant by ${listNames(words, 3)}, list that in ${flagOf('missing')}. ${otherwise}`;
 }
 
 function isEmpty(column: Column): boolean {

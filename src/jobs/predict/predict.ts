@@ -1,11 +1,11 @@
 // The `predict` job: it scores a file, or a directory block by block, with the peer. Only the leader gets the scores.
-import { stat } from 'node:fs/promises';
 import type { Writable } from 'node:stream';
 import { UnitQueue } from '../../cluster/units.js';
 import type { WorkerRegistry } from '../../cluster/worker-registry.js';
 import { awaitedLater } from '../../core/deferred.js';
 import { invalidArgument, toFedbridgeError } from '../../core/errors.js';
 import type { Target } from '../../data/features/target.js';
+import { isDirectory } from '../../data/table/source.js';
 import type { Bridge } from '../../link/connect.js';
 import { isLaterRank, mostWorkers } from '../../options/workers.js';
 import { nameBlock } from '../common/align.js';
@@ -32,7 +32,7 @@ export const predictJob: Job<PredictConfig, PredictResult> = {
     if (out === undefined) throw invalidArgument('The leader needs --out, for its predictions.');
     if (typeof out !== 'string') return { reads: from };
     await checkOutput(out, data);
-    const hasBlocks = (await stat(data).catch(() => undefined))?.isDirectory();
+    const hasBlocks = !options.oneTable && (await isDirectory(data));
     return hasBlocks ? { writes: predictionJobDirectory(out) } : { reads: from };
   },
 

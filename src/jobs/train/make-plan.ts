@@ -65,7 +65,10 @@ export async function makePlan(
     if (shared.length > (largest?.shared.length ?? -1)) largest = { table, shared };
   }
   if (!largest) {
-    throw publicError('MISMATCH', 'The follower has none of the blocks that the leader named. Check --data on both.');
+    throw publicError(
+      'MISMATCH',
+      'The follower has none of the blocks that the leader named. Check --data on both. If each directory is one table in parts, give both --one-table.',
+    );
   }
   const { table, shared } = largest;
   rows.unlabelled = rows.shared - rows.train - rows.valid;

@@ -2,6 +2,7 @@
 import { FedbridgeError } from '../../../core/errors.js';
 import { locate, type Origin } from '../../read/faults.js';
 import type { DateOrder } from '../values/dates.js';
+import type { MissingValues } from '../values/missing.js';
 import type { DecimalMark } from '../values/numbers.js';
 
 export interface ColumnSchema {
@@ -12,11 +13,17 @@ export interface ColumnSchema {
   /** For later files that do not show it themselves. */
   decimalMark?: DecimalMark;
   dateOrder?: DateOrder;
+  /** What stands beside each of its numbers, such as `$` or `kg`. A stored schema keeps only `days`, for durations. */
+  unit?: string;
 }
 
-/** The feature columns. */
+/** The feature columns, and the options that later files must be read with too. */
 export interface Schema {
   columns: ColumnSchema[];
+  missing?: string[];
+  decimalMark?: DecimalMark;
+  /** For a later file that is not UTF-8. */
+  encoding?: string;
 }
 
 export interface SelectedColumn {
@@ -30,8 +37,9 @@ export interface SelectedColumn {
 /** All that is needed to parse a column of one file. */
 export interface ColumnFormat extends ColumnSchema {
   index: number;
-  /** What stands beside each of its numbers, such as `$` or `kg`. */
-  unit?: string;
+  missing: MissingValues;
+  /** A warning that the decimal mark may be the wrong one. */
+  markDoubt?: string;
   /** The format was inferred from the first rows alone. */
   isGuess: boolean;
   /** Nothing has shown whether a comma in a number marks decimals or thousands. */

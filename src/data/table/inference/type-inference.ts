@@ -3,15 +3,25 @@
 // The decision must follow from all of a column's cells, or it would depend on the order of the rows. Yet one pass
 // should be enough for an ordinary file. So the first rows give a guess, and the column builders throw an
 // InferenceMismatch at any cell that could have changed it. Only then are the types inferred from the whole file, which
-// is then read again or refused.
+// is then read again or refused. With a stored schema, the first guess needs no rows at all.
 import { flagOf, quoted } from '../../../core/text.js';
-import { isMissing, scalarsOf, textOf } from '../../read/cells.js';
-import { locate, type Origin } from '../../read/faults.js';
+import { scalarsOf, textOf } from '../../read/cells.js';
+import { locate, type Origin, placeName } from '../../read/faults.js';
 import type { Batch, Scalar } from '../../read/row-source.js';
 import { type DateOrder, parseDate } from '../values/dates.js';
+import type { MissingValues } from '../values/missing.js';
 import { type DecimalMark, inRange, parseNumber, splitUnit } from '../values/numbers.js';
 import { type Example, FormatVotes } from './format-votes.js';
 import { ColumnError, type ColumnFormat, type ColumnSchema, type SelectedColumn } from './schema.js';
+
+const MARK_FLAG = flagOf('decimalMark');
+
+/** What the user's options settle for every column. */
+interface ValueOptions {
+  dateOrder?: DateOrder;
+  decimalMark?: DecimalMark;
+  missing: MissingValues;
+}
 
 /** Whether the text is a number or a date in any format. */
 export function looksNumeric(text: string): boolean {
@@ -32,7 +42,7 @@ class ColumnInference {
   constructor(
     private readonly origin: Origin,
     readonly column: SelectedColumn,
-    private readonly dateOrder: DateOrder | undefined,
+    private readonly options: ValueOptions,
   ) {}
 
   add({ rows, places }: Batch): void {
@@ -48,7 +58,7 @@ class ColumnInference {
 
   private addValue(value: Scalar, place: number): void {
     const text = textOf(value);
-    if (isMissing(text)) return;
+    if (this.options.missing.has(text)) return;
     this.filledCount++;
     const withPoint = typeof value === 'number' ? inRange(value) : parseNumber(text, '.');
     const withComma = typeof value === 'number' ? withPoint : parseNumber(text, ',');
@@ -63,7 +73,8 @@ class ColumnInference {
   }
 
   private addDate(text: string, place: number): void {
-    const { dates, dateOrder } = this;
+    const { dates } = this;
+    const { dateOrder } = this.options;
     if (!dateOrder) return dates.add(parseDate(text, 'dmy'), parseDate(text, 'mdy'), text, place);
     const seconds = parseDate(text, dateOrder);
     dates.add(seconds, seconds, text, place);
@@ -96,39 +107,64 @@ class ColumnInference {
 
   /** A label may be any text, so only its decimal mark is in question. */
   labelFormat(fileMark: DecimalMark | undefined, isGuess: boolean): ColumnFormat {
-    const mark = this.kind === 'number' ? this.markOf(fileMark) : { isMarkUnknown: true };
+    const mark = this.kind === 'number' ? this.markOf(fileMark, isGuess) : { isMarkUnknown: true };
     return { ...this.basics(isGuess), ...mark };
   }
 
   featureFormat(fileMark: DecimalMark | undefined, isGuess: boolean): ColumnFormat {
     const basics = this.basics(isGuess);
     if (basics.kind === 'category') return basics;
-    if (basics.kind === 'date') return { ...basics, dateOrder: this.checkedDateOrder() };
+    if (basics.kind === 'date') return Object.assign(basics, { dateOrder: this.checkedDateOrder() });
     this.checkReadable(this.numbers, 'a number', 'Write all its numbers with one decimal mark.');
-    return { ...basics, ...this.markOf(fileMark), unit: this.unit };
+    return Object.assign(basics, this.markOf(fileMark, isGuess), { unit: this.unit });
   }
 
   private basics(isGuess: boolean): ColumnFormat {
     const { name, index, given } = this.column;
+    const { missing } = this.options;
     const width = given?.width ?? this.width ?? 1;
-    return { name: given?.name ?? name, index, kind: this.kind, width, isGuess, isKindGiven: !!given?.kind };
+    return { name: given?.name ?? name, index, kind: this.kind, width, missing, isGuess, isKindGiven: !!given?.kind };
   }
 
-  private markOf(fileMark: DecimalMark | undefined): Pick<ColumnFormat, 'decimalMark' | 'isMarkUnknown'> {
-    const decimalMark = this.provenMark ?? fileMark ?? this.column.given?.decimalMark;
-    const { disputed } = this.numbers;
-    if (decimalMark === undefined && disputed?.text.includes(',')) {
+  /** The column's own cells come first, then the user's option, the file's other columns, and training. */
+  private markOf(
+    fileMark: DecimalMark | undefined,
+    isGuess: boolean,
+  ): Pick<ColumnFormat, 'decimalMark' | 'isMarkUnknown' | 'markDoubt'> {
+    const { provenMark, column, numbers } = this;
+    const { disputed, proofs, proven = 0 } = numbers;
+    const chosenMark = this.options.decimalMark;
+    const contrary = chosenMark && provenMark !== chosenMark ? proofs[proven] : undefined;
+    // Against the option, a column is read only if none of its cells is ambiguous. That takes all the rows to tell.
+    if (contrary && (disputed || isGuess)) {
       throw this.fault(
-        disputed,
-        'could have a decimal comma or a thousands comma, and nothing in the file shows which. ' +
-          'Save the numbers with a decimal point and no thousands marks.',
+        contrary,
+        `does not have the decimal mark "${chosenMark}". Correct it, or give another ${MARK_FLAG}.`,
       );
     }
-    return { decimalMark, isMarkUnknown: decimalMark === undefined };
+    const decimalMark = provenMark ?? chosenMark ?? fileMark ?? column.given?.decimalMark;
+    if (!disputed || provenMark) return { decimalMark, isMarkUnknown: decimalMark === undefined };
+    if (decimalMark === undefined && disputed.text.includes(',')) {
+      throw this.fault(
+        disputed,
+        `could have a decimal comma or a thousands comma, and nothing in the file shows which. Give ${MARK_FLAG} . or ${MARK_FLAG} ,`,
+      );
+    }
+    let doubt: string | undefined;
+    if (decimalMark === undefined && !column.given?.kind) {
+      doubt = `is read with a decimal point, but the point could mark thousands. If it does, give ${MARK_FLAG} , and if not, ${MARK_FLAG} .`;
+    } else if (fileMark && fileMark !== decimalMark) {
+      doubt = `is read with the decimal mark "${decimalMark}" of ${MARK_FLAG}, though other columns have "${fileMark}".`;
+    }
+    const error = doubt === undefined ? undefined : this.fault(disputed, doubt);
+    // A later row may remove the doubt.
+    if (error && isGuess) throw error;
+    return { decimalMark, isMarkUnknown: decimalMark === undefined, markDoubt: error?.message };
   }
 
   private checkedDateOrder(): DateOrder | undefined {
-    const { dates, dateOrder } = this;
+    const { dates } = this;
+    const { dateOrder } = this.options;
     const what = dateOrder ? `a date in the order ${dateOrder} (${flagOf('dateFormat')})` : 'a date';
     this.checkReadable(dates, what, 'Write all its dates with day and month in one order.');
     if (dateOrder) return dateOrder;
@@ -147,14 +183,14 @@ class ColumnInference {
         : `, or name the column in ${flagOf('categorical')} or ${flagOf('exclude')}`;
       throw this.fault(
         unreadable,
-        `is not ${what}, as this column's values should be. Correct or empty it${otherwise}.`,
+        `is not ${what}, as this column's values should be. Correct or empty it${otherwise}. If it stands for no value, give it to ${flagOf('missing')}.`,
       );
     }
     const [usual, odd] = [proofs[proven], proofs[1 - proven]];
     if (!usual || !odd) return;
     throw this.fault(
       odd,
-      `does not agree with ${quoted(usual.text)} on ${this.origin.unit} ${usual.place}. ${mixedAdvice}`,
+      `does not agree with ${quoted(usual.text)} on ${placeName(this.origin, usual.place)}. ${mixedAdvice}`,
     );
   }
 
@@ -177,10 +213,17 @@ export class TypeInference {
   constructor(
     origin: Origin,
     { features, label }: { features: SelectedColumn[]; label?: SelectedColumn },
-    dateOrder: DateOrder | undefined,
+    options: ValueOptions,
   ) {
-    this.features = features.map((column) => new ColumnInference(origin, column, dateOrder ?? column.given?.dateOrder));
-    this.label = label && new ColumnInference(origin, label, undefined);
+    this.features = features.map(
+      (column) =>
+        new ColumnInference(
+          origin,
+          column,
+          column.given?.dateOrder ? { ...options, dateOrder: options.dateOrder ?? column.given.dateOrder } : options,
+        ),
+    );
+    this.label = label && new ColumnInference(origin, label, { ...options, dateOrder: undefined });
   }
 
   add(batch: Batch): void {
@@ -192,9 +235,14 @@ export class TypeInference {
   formats(isGuess: boolean): ColumnFormats {
     const marks = new Set([...this.features, this.label].flatMap((column) => column?.provenMark ?? []));
     const fileMark = marks.size === 1 ? [...marks][0] : undefined;
+    // A label is in no schema, so in a later file it follows the features.
+    const trainedMark =
+      marks.size === 0
+        ? this.features.find(({ column }) => column.given?.decimalMark)?.column.given?.decimalMark
+        : undefined;
     return {
       features: this.features.map((column) => column.featureFormat(fileMark, isGuess)),
-      label: this.label?.labelFormat(fileMark, isGuess),
+      label: this.label?.labelFormat(fileMark ?? trainedMark, isGuess),
     };
   }
 }

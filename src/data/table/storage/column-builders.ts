@@ -1,10 +1,10 @@
 import { flagOf, formatCount } from '../../../core/text.js';
-import { categoryKey, copyText, isMissing, scalarsOf, textOf } from '../../read/cells.js';
+import { categoryKey, copyText, scalarsOf, textOf } from '../../read/cells.js';
 import { parseDate } from '../values/dates.js';
 import { counted, dataError, locate, type Origin } from '../../read/faults.js';
 import { type CategoryColumn, type Column, type NumberColumn, withRoom } from './column.js';
 import { MAX_CATEGORIES } from '../../read/limits.js';
-import { inRange, parseNumber, parsePlainNumber, splitUnit, stored } from '../values/numbers.js';
+import { inRange, mayHaveThousandsPoint, parseNumber, parsePlainNumber, splitUnit, stored } from '../values/numbers.js';
 import type { Batch, Scalar } from '../../read/row-source.js';
 import { type ColumnFormat, InferenceMismatch } from '../inference/schema.js';
 import { looksNumeric } from '../inference/type-inference.js';
@@ -59,6 +59,9 @@ class NumberBuilder implements ColumnBuilder {
   private wideIntegers: BigInt64Array | undefined;
   private length = 0;
   private readonly mayBePlain: boolean;
+  /** The guess saw no decimal mark at all, so a cell such as `1.250` calls for a look at the whole file. */
+  private readonly watchesPoints: boolean;
+  private readonly missingValues: Set<number> | undefined;
 
   constructor(
     private readonly origin: Origin,
@@ -67,6 +70,8 @@ class NumberBuilder implements ColumnBuilder {
   ) {
     this.values = new (format.kind === 'date' ? Float64Array : Float32Array)(rowCapacity * format.width);
     this.mayBePlain = format.kind === 'number' && !format.unit;
+    this.watchesPoints = format.isGuess && !!format.isMarkUnknown && !format.isKindGiven;
+    this.missingValues = format.missing.valuesFor(format.kind === 'date' ? 'date' : 'number');
   }
 
   add(batch: Batch): void {
@@ -78,6 +83,10 @@ class NumberBuilder implements ColumnBuilder {
     let value =
       this.mayBePlain && typeof cell === 'string' ? parsePlainNumber(cell, this.format.decimalMark ?? '.') : NaN;
     if (Number.isNaN(value)) value = this.parse(cell, place);
+    if (this.missingValues?.has(stored(value))) value = NaN;
+    else if (this.watchesPoints && typeof cell === 'string' && mayHaveThousandsPoint(cell)) {
+      throw new InferenceMismatch(this.origin, place, this.format.name);
+    }
     if (Math.abs(value) >= 2 ** 24) this.widenFor(value, cell);
     this.values[this.length++] = stored(value);
   }
@@ -85,7 +94,7 @@ class NumberBuilder implements ColumnBuilder {
   private parse(cell: Scalar, place: number): number {
     if (typeof cell === 'number' && this.mayBePlain && !Number.isNaN(inRange(cell))) return cell;
     const text = textOf(cell);
-    if (isMissing(text)) return NaN;
+    if (this.format.missing.has(text)) return NaN;
     const value = this.parseText(text);
     if (Number.isNaN(value)) throw new InferenceMismatch(this.origin, place, this.format.name);
     return value;
@@ -150,7 +159,7 @@ class CategoryBuilder implements ColumnBuilder {
 
   private define(cell: Scalar, place: number): number {
     const text = textOf(cell);
-    const code = isMissing(text) ? 0 : this.codeOfKey(categoryKey(text), text, place);
+    const code = this.format.missing.has(text) ? 0 : this.codeOfKey(categoryKey(text), text, place);
     if (this.codeOfCell.size < MAX_SPELLINGS)
       this.codeOfCell.set(typeof cell === 'string' ? copyText(cell) : cell, code);
     return code;

@@ -11,6 +11,8 @@ const SPELLINGS = {
   ',': /^([+-]?)(\d*|[1-9]\d{0,2}(?:[. '’]\d{3})+)(?:,(\d*))?(e[+-]?\d+)?$/i,
 };
 const SCIENTIFIC = /^-?\d+(?:\.\d+)?e[+-]?\d+$/i;
+/** As pandas writes one: `3 days 04:00:00`, or `-1 days +23:00:00`. */
+const DURATION = /^(-?\d{1,9}) days \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)$/;
 
 /** The quick path: a minus, digits and a decimal mark, and nothing else. Otherwise NaN. */
 export function parsePlainNumber(text: string, mark: DecimalMark): number {
@@ -45,6 +47,11 @@ export function parseNumber(text: string, mark: DecimalMark): number {
   return inRange(Number(`${sign}${whole.replace(/\D/g, '')}.${fraction}${exponent}`));
 }
 
+/** Whether the text may be a number such as `1.250`, whose point could mark thousands. */
+export function mayHaveThousandsPoint(text: string): boolean {
+  return text.includes('.') && /(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\d.])/.test(text);
+}
+
 /** NaN for what a model's float32 cannot hold. */
 export function inRange(value: number): number {
   return Math.abs(value) <= MAX_FLOAT32 ? value : NaN;
@@ -52,6 +59,15 @@ export function inRange(value: number): number {
 
 /** Parts `$12`, `12%` or `12 kg` into the number's text and the unit, which is empty if there is none. */
 export function splitUnit(text: string): { amount: string; unit: string } {
+  const duration = DURATION.exec(text)?.slice(1).map(Number);
+  if (duration) {
+    const [days, hours, minutes, seconds] = duration;
+    // Written with no decimal mark, so that it reads the same under either.
+    return {
+      amount: `${BigInt(Math.round((days + (hours * 3600 + minutes * 60 + seconds) / 86_400) * 1e15))}e-15`,
+      unit: 'days',
+    };
+  }
   const before = /^([-(]?)(\p{Sc})\s?(.+)$/u.exec(text);
   if (before) return { amount: before[1] + before[3], unit: before[2] };
   const after = /^(.*\d)(?:\s?([\p{Sc}%])|\s([\p{L}°][\p{L}/²³]{0,9}))$/u.exec(text);

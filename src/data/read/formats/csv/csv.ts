@@ -1,103 +1,121 @@
-import { formatCount, quoted } from '../../../../core/text.js';
-import type { ByteFile } from '../../bytes.js';
+import { formatCount } from '../../../../core/text.js';
 import { occurrences } from '../../cells.js';
-import { DELIMITERS, findLayout, type Layout, usedWidth } from './layout.js';
-import { isBlankRow, splitRows, type SplitText } from './split.js';
-import { TextFile } from '../../decode-text.js';
-import { counted, dataError } from '../../faults.js';
+import type { TextFile, TextSample } from '../../decode-text.js';
+import { dataError, EmptyFileError, type Origin } from '../../faults.js';
+import { findHeader, type Header, RowFilter, usedWidth } from '../../header.js';
 import { MAX_LINE_CHARS } from '../../limits.js';
 import type { Batch, RowSource } from '../../row-source.js';
+import { type Dialect, splitLeadingCells, splitRows, type SplitText } from './split.js';
 
-const MIN_SAMPLE_LINES = 8;
+const DELIMITERS: Record<string, string> = { ',': 'commas', ';': 'semicolons', '\t': 'tabs', '|': 'bars' };
 
-export async function openCsv(file: ByteFile, knownNames: readonly string[]): Promise<RowSource> {
-  const { path } = file;
-  const text = new TextFile(file);
-  const { sample, lineCount, isWhole } = await readSample(text);
-  if (isBinary(sample)) throw dataError(`${path} is not a CSV, Parquet or TFRecord file, or its start is damaged.`);
-  const layout = findLayout(sample, isWhole, knownNames);
+const MAX_REUSED_CHARS = 8192;
+
+interface Layout extends Header {
+  dialect: Dialect;
+  /** The rows of a short file, kept from the search for its header so that the first pass need not split it again. */
+  wholeFile?: SplitText;
+}
+
+/** What makes one separator likelier than another, in order of weight. */
+const CRITERIA: ((layout: Layout) => number)[] = [
+  ({ hasKeyName }) => Number(hasKeyName),
+  ({ names }) => Number(names.length > 1),
+  ({ regularity }) => regularity,
+  ({ headerLine }) => -headerLine,
+  ({ names }) => names.length,
+];
+
+export function openCsv(text: TextFile, sample: TextSample, keyNames: readonly string[]): RowSource {
+  const { path } = text.file;
+  const origin = { path, unit: 'line' } as const;
+  const layout = findLayout(sample, keyNames);
   if (!layout) {
-    if (sample.length > MAX_LINE_CHARS) throw tooLong(path, 1);
-    if (sample.includes('"')) throw badQuotes(path, 1);
-    throw dataError(`${path} is empty. It needs a line of column names, then the rows.`);
+    if (sample.text.trim().length > MAX_LINE_CHARS) throw tooLong(path, 1);
+    if (sample.text.includes('"')) throw badQuotes(path, 1);
+    if (!sample.isWhole) throw dataError(`${path} starts with hundreds of blank lines. Remove them.`);
+    throw new EmptyFileError(`${path} is empty. It needs a line of column names, then the rows.`);
   }
+  const { names, headerLine, dialect } = layout;
+  let filter: RowFilter | undefined;
   return {
-    path,
-    unit: 'line',
+    ...origin,
     format: 'csv',
-    names: layout.names,
-    headerLine: layout.headerLine,
-    rowEstimate: isWhole ? lineCount + 1 : Math.ceil((file.byteEstimate / sample.length) * lineCount),
-    get description() {
-      const encoding = text.encoding ?? 'UTF-8';
-      return `CSV in ${encoding}${file.isGzip ? ', gzip' : ''}, separated by ${DELIMITERS[layout.delimiter]}, header on line ${layout.headerLine}`;
-    },
-    batches: () => readBatches(path, text, layout),
+    names,
+    headerLine,
+    rowEstimate: sample.lineEstimate,
+    batches: (wanted) => readBatches(origin, text, layout, (filter = new RowFilter(origin, layout)), wanted),
+    describe: () =>
+      `CSV in ${text.describe()}, separated by ${DELIMITERS[dialect.delimiter]}, header on line ${headerLine}`,
+    warnings: () => [...text.warnings(), ...(filter?.warnings() ?? [])],
   };
 }
 
-/** NULs may pad text, but other control codes are rare in it. */
-function isBinary(sample: string): boolean {
-  const start = sample.slice(0, 1024);
-  const controlCount = start.match(/[^\0\t\n\r -\uffff]/g)?.length ?? 0;
-  return controlCount > 2 + start.length / 50;
+function findLayout({ text, isWhole }: TextSample, keyNames: readonly string[]): Layout | undefined {
+  const newline = occurrences(text, '\r') > 2 * occurrences(text, '\n') ? '\r' : '\n';
+  const best = (delimiters: string[]): Layout | undefined => {
+    const layouts = delimiters.flatMap((delimiter) => {
+      const dialect = { delimiter, newline } as const;
+      const split = splitRows(text, dialect, 1, isWhole);
+      const header = findHeader(split.rows, split.lines, keyNames);
+      const wholeFile = isWhole && text.length <= MAX_REUSED_CHARS ? split : undefined;
+      return header ? { dialect, wholeFile, ...header } : [];
+    });
+    return layouts.sort((a, b) => CRITERIA.map((score) => score(b) - score(a)).find(Boolean) ?? 0).at(0);
+  };
+  // A separator that never occurs can win only in a file of one column.
+  const likely = best(Object.keys(DELIMITERS).filter((delimiter) => text.includes(delimiter)));
+  return likely?.hasKeyName && likely.names.length > 1 ? likely : best(Object.keys(DELIMITERS));
 }
 
-async function readSample(text: TextFile): Promise<{ sample: string; lineCount: number; isWhole: boolean }> {
-  let sample = '';
-  let lineCount = 0;
-  for await (const chunk of text.chunks()) {
-    const isEnough = lineCount >= MIN_SAMPLE_LINES || sample.length > MAX_LINE_CHARS;
-    if (isEnough && chunk !== '') return { sample, lineCount, isWhole: false };
-    sample += chunk;
-    lineCount += Math.max(occurrences(chunk, '\n'), occurrences(chunk, '\r'));
+async function* readBatches(
+  { path }: Origin,
+  text: TextFile,
+  layout: Layout,
+  filter: RowFilter,
+  wanted: readonly number[],
+): AsyncIterable<Batch> {
+  const { dialect, names, wholeFile } = layout;
+  layout.wholeFile = undefined;
+  if (wholeFile) {
+    yield checkedRows(path, wholeFile, layout, filter);
+    return;
   }
-  return { sample, lineCount, isWhole: true };
-}
-
-async function* readBatches(path: string, text: TextFile, layout: Layout): AsyncIterable<Batch> {
-  const dialect = { delimiter: layout.delimiter, newline: layout.newline };
+  const cellCount = wanted.reduce((most, index) => Math.max(most, index + 1), 1);
+  const isUsual = (first: string): boolean => first.trim() !== '' && !filter.isName(first);
+  const leading = cellCount * 2 <= names.length ? { cellCount, rowWidth: names.length, isUsual } : undefined;
   let rest = '';
   let line = 1;
   let triedChars = 0;
   for await (const chunk of text.chunks()) {
     rest += chunk;
     // Waiting for a long row to double keeps the work on it linear.
-    if (rest.length < Math.min(2 * triedChars, MAX_LINE_CHARS)) continue;
-    const split = splitRows(rest, dialect, line, false);
-    yield checkedRows(path, split, layout);
+    if (chunk === '' || rest.length < Math.min(2 * triedChars, MAX_LINE_CHARS)) continue;
+    const quick = leading && line > layout.headerLine && splitLeadingCells(rest, dialect, line, leading);
+    const split = quick || splitRows(rest, dialect, line, false);
+    yield quick ? { rows: quick.rows, places: quick.lines.slice(0, -1) } : checkedRows(path, split, layout, filter);
     rest = split.rest;
     triedChars = rest.length;
     line = split.lines[split.rows.length];
     if (rest.length > MAX_LINE_CHARS) throw tooLong(path, line);
   }
-  yield checkedRows(path, splitRows(rest, dialect, line, true), layout);
+  if (rest !== '') yield checkedRows(path, splitRows(rest, dialect, line, true), layout, filter);
 }
 
-function checkedRows(path: string, { rows, lines, badQuoteRow }: SplitText, layout: Layout): Batch {
-  const { names, headerLine, rowWidth } = layout;
+function checkedRows(path: string, split: SplitText, { names, rowWidth }: Header, filter: RowFilter): Batch {
+  const { rows, lines, badQuoteRow } = split;
   const batch: Batch = { rows: [], places: [] };
   for (let i = 0; i < (badQuoteRow ?? rows.length); i++) {
     const row = rows[i];
-    if (lines[i] <= headerLine || isBlankRow(row)) continue;
+    if (!filter.isData(row, lines[i])) continue;
     if (row.length !== names.length && (row.length !== rowWidth || usedWidth(row) > names.length)) {
-      throw wrongWidth(path, lines[i], row.length, names);
+      throw filter.wrongWidth(lines[i], row.length);
     }
     batch.rows.push(row);
     batch.places.push(lines[i]);
   }
   if (badQuoteRow !== undefined) throw badQuotes(path, lines[badQuoteRow]);
   return batch;
-}
-
-function wrongWidth(path: string, line: number, width: number, names: readonly string[]): Error {
-  const advice =
-    width < names.length
-      ? `It ends before the column ${quoted(names[width])}. Complete the row or remove it.`
-      : `Column ${names.length + 1} has no name. Put quotes around a value that holds the separator.`;
-  return dataError(
-    `${path}, line ${line}: the row has ${counted(width, 'cell')}, but the header has ${names.length}. ${advice}`,
-  );
 }
 
 function badQuotes(path: string, line: number): Error {

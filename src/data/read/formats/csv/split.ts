@@ -48,9 +48,33 @@ export function splitRows(chunk: string, dialect: Dialect, firstLine: number, is
   return { rows, lines, rest, badQuoteRow };
 }
 
-export function isBlankRow(row: readonly string[]): boolean {
-  // 0x1a is the end-of-file mark of DOS.
-  return row.every((cell) => cell.trim() === '' || cell === '\x1a');
+/**
+ * Like splitRows, but gives only the first cells of each row, which is quicker when only the ids are
+ * wanted. Undefined if the text has quotes, or a row that needs a closer look.
+ */
+export function splitLeadingCells(
+  text: string,
+  { delimiter, newline }: Dialect,
+  firstLine: number,
+  { cellCount, rowWidth, isUsual }: { cellCount: number; rowWidth: number; isUsual: (firstCell: string) => boolean },
+): SplitText | undefined {
+  if (text.includes('"')) return undefined;
+  const rows: string[][] = [];
+  const lines = [firstLine];
+  const delimiterCode = delimiter.charCodeAt(0);
+  let start = 0;
+  for (let end = text.indexOf(newline); end >= 0; end = text.indexOf(newline, (start = end + 1))) {
+    const row: string[] = [];
+    let width = 1;
+    for (let at = start; at < end; at++) {
+      if (text.charCodeAt(at) !== delimiterCode || width++ > cellCount) continue;
+      row.push(text.slice(start, at));
+      start = at + 1;
+    }
+    if (width !== rowWidth || !isUsual(row[0])) return undefined;
+    lines.push(firstLine + rows.push(row));
+  }
+  return { rows, lines, rest: text.slice(start) };
 }
 
 /** Drops the quotes from the leading rows in which they protect nothing, since Papa Parse is far quicker without. */

@@ -7,6 +7,7 @@ import { MAX_RECORD_BYTES } from '../../limits.js';
 const LENGTH_BYTES = 8;
 const CHECKSUM_BYTES = 4;
 const HEADER_BYTES = LENGTH_BYTES + CHECKSUM_BYTES;
+export const FRAME_BYTES = HEADER_BYTES + CHECKSUM_BYTES;
 
 const CASTAGNOLI = 0x82f63b78;
 const MASK_DELTA = 0xa282ead8;
