@@ -21,6 +21,7 @@ const SCHEDULES = [
   '--epochs 8 --checkpoint-every 3 --pipeline-depth 3 --codec int8 --label-noise 5',
   '--epochs 8 --checkpoint-every 4',
   '--lr 0.05 --checkpoint-every 5 --label-epsilon 3',
+  '--method trees --bins 6 --depth 3 --lr 1 --checkpoint-every 4',
 ];
 
 /** In the order in which a run meets them. Each gives a point for the crash hook. */
@@ -42,15 +43,27 @@ const PHASES = {
   export: (below) => ({ at: 'saving (model|preprocess|summary|report)', nth: 1 + below(8) }),
 };
 
-function planKills(random, count) {
+/** Trees have a set-up, and other messages in a step. */
+const TREE_PHASES = {
+  'start-up': PHASES['start-up'],
+  matching: PHASES.matching,
+  'set-up': (below) => ({ at: 'sending (offer|task|nonce|hint)', nth: 1 + below(6) }),
+  step: (below) => ({ at: 'sending (query|reply|cuts|bits|kept)', nth: 1 + below(150), afterMs: below(3) }),
+  checkpoint: PHASES.checkpoint,
+  'last word': PHASES['last word'],
+  export: PHASES.export,
+};
+const isTrees = (schedule) => schedule.startsWith('--method');
+
+function planKills(random, count, points) {
   const below = (bound) => random.below(bound);
-  const phases = Object.keys(PHASES);
+  const phases = Object.keys(points);
   return Array.from({ length: count }, () => below(phases.length))
     .sort()
     .map((index) => ({
       role: ROLES[below(2)],
       phase: phases[index],
-      crash: PHASES[phases[index]](below),
+      crash: points[phases[index]](below),
       takesPeer: random.next() < SHARE_KILLED_TOGETHER,
     }));
 }
@@ -96,7 +109,8 @@ class Trial {
     const flags = [
       ...['--role', role, '--listen', this.ports[role], '--peer', `127.0.0.1:${this.ports[peer]}`],
       ...['--out', path.join(this.dir, role), '--start-timeout', 15],
-      ...(role === 'leader' ? [...this.schedule.split(' '), '--secret-file', this.secretFile] : []),
+      ...['--secret-file', this.secretFile],
+      ...this.schedule.split(' ').slice(0, role === 'leader' ? Infinity : isTrees(this.schedule) ? 2 : 0),
     ];
     const child = spawn(process.execPath, ['--import', CRASH_HOOK, packagePath('dist/cli/main.js'), ...flags], {
       env: { ...process.env, ORT_DISABLE_TELEMETRY: '1', FEDBRIDGE_TOKEN: this.token, CRASH: JSON.stringify(crash) },
@@ -119,7 +133,7 @@ class Trial {
 }
 
 /** Goes on until at least `kills` have struck. Throws, with both parties' logs, at the first run that goes wrong. */
-export async function soak({ kills, seed = 0, firstPort }) {
+export async function soak({ kills, seed = 0, firstPort, firstRun = 0 }) {
   const root = fs.mkdtempSync(path.join(os.tmpdir(), 'fedbridge-soak-'));
   const secretFile = path.join(root, 'secret');
   fs.writeFileSync(secretFile, `The secret of the soak with seed ${seed}`);
@@ -130,11 +144,12 @@ export async function soak({ kills, seed = 0, firstPort }) {
   const calmFiles = [];
   try {
     while (result.kills.length < kills) {
-      const run = result.runs++;
+      const run = firstRun + result.runs++;
       const kind = run % SCHEDULES.length;
       calmFiles[kind] ??= await trialIn(`calm-${kind}`, SCHEDULES[kind]).run([]);
       const trial = trialIn(`run-${run}`, SCHEDULES[kind]);
-      const files = await trial.run(planKills(new Random('soak', seed, run), KILLS_PER_RUN));
+      const points = isTrees(SCHEDULES[kind]) ? TREE_PHASES : PHASES;
+      const files = await trial.run(planKills(new Random('soak', seed, run), KILLS_PER_RUN, points));
       const differing = COMPARED.filter((_, at) => !files[at].equals(calmFiles[kind][at]));
       if (differing.length > 0) throw new Error(`Run ${run} of seed ${seed} differs in ${differing}:\n${trial.log}`);
       result.kills.push(...trial.kills);

@@ -5,6 +5,8 @@ import {
   formatScore,
   formatSeconds,
   formatShare,
+  isTrees,
+  partnerShare,
   privacyFinding,
   SCORE_LABELS,
   scoreNames,
@@ -12,22 +14,33 @@ import {
   timeSplit,
 } from './report/findings.js';
 
+const MAX_IMPORTANT_COLUMNS = 3;
+const MAX_DISCLOSED_COLUMNS = 30;
+
 /** The lines that end a training run. */
 export function closingSummary(summary: Summary, runDir: string): string[] {
   const { epochs, steps, keptEpoch, seconds } = summary;
-  const kept = keptEpoch === epochs ? '' : `; kept epoch ${formatCount(keptEpoch)}, the best`;
+  const kept =
+    keptEpoch === epochs ? '' : `; kept ${isTrees(summary) ? 'round' : 'epoch'} ${formatCount(keptEpoch)}, the best`;
+  const length = isTrees(summary)
+    ? counted(epochs, 'round')
+    : `${counted(epochs, 'epoch')} (${counted(steps, 'step')})`;
+  const scorecard = summary.role === 'leader' ? 'scorecard.csv, ' : 'scorecard-bins.csv, ';
   const facts = Object.entries({
     Scores: scoresLine(summary),
+    Columns: importanceLine(summary),
     Rows: rowsLine(summary),
     Time: timeLine(summary),
     Speed: speedAdvice(summary),
     Link: linkLine(summary),
-    Privacy: privacyFinding(summary),
-    Files: `${printable(runDir, Infinity)} holds model.onnx and report.html`,
+    Privacy: [privacyFinding(summary), ...disclosureLines(summary)],
+    Files: `${printable(runDir, Infinity)} holds ${summary.method === 'scorecard' ? scorecard : ''}model.onnx and report.html`,
   });
   return [
-    `${summary.rows.train === 0 ? 'Evaluated' : 'Trained'} ${counted(epochs, 'epoch')} (${counted(steps, 'step')}) in ${formatSeconds(seconds.train)}${kept}.`,
-    ...facts.flatMap(([label, text]) => (text === undefined ? [] : `  ${label.padEnd(8)} ${text}`)),
+    `${summary.rows.train === 0 ? 'Evaluated' : 'Trained'} ${length} in ${formatSeconds(seconds.train)}${kept}.`,
+    ...facts.flatMap(([label, text]) =>
+      [text ?? []].flat().map((line, i) => `  ${(i === 0 ? label : '').padEnd(8)} ${line}`),
+    ),
   ];
 }
 
@@ -39,6 +52,27 @@ function scoresLine({ valid, baseline, positiveLabel }: Summary): string | undef
   });
   if (positiveLabel !== undefined) scores.push(`positive label ${quoted(positiveLabel)}`);
   return `Validation ${scores.join('; ')}`;
+}
+
+function importanceLine({ importance }: Summary): string | undefined {
+  if (importance === undefined) return undefined;
+  const first = importance
+    .slice(0, MAX_IMPORTANT_COLUMNS)
+    .map(
+      ({ party, column, share }) =>
+        `${party === 'leader' ? '' : "the partner's "}${quoted(column)} ${formatShare(share)}`,
+    );
+  return `The partner has ${formatShare(partnerShare(importance))} of the importance. Most important: ${first.join(', ')}`;
+}
+
+function disclosureLines(summary: Summary): string[] {
+  const columns = summary.disclosure?.columns.filter(({ cuts }) => cuts > 0).sort((a, b) => b.share - a.share) ?? [];
+  const lines = columns.slice(0, MAX_DISCLOSED_COLUMNS).map(({ column, alias, cuts, share }) => {
+    return `${alias} is ${quoted(column)}: ${counted(cuts, 'cut')}, ${formatShare(share)} of its bins' information disclosed`;
+  });
+  const rest = columns.length - lines.length;
+  const more = rest > 0 ? [`and ${counted(rest, 'more column')}, which the report lists`] : [];
+  return [...lines, ...more];
 }
 
 function rowsLine({ rows }: Summary): string {

@@ -27,6 +27,8 @@ export interface StepEvent {
   epochFraction: number;
   /** Absent when the run goes on until validation stops improving. */
   epochs?: number;
+  /** Set for a boosting round, which is a step and an epoch at once. */
+  isRound?: boolean;
   rows: number;
   computeMs: number;
   waitMs: number;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { closingSummary } from '../../src/observe/closing-summary.js';
-import { binary, follower, regression } from './made-up-runs.js';
+import { binary, follower, regression, treesFollower, treesLeader } from './made-up-runs.js';
 
 const textOf = (summary) => closingSummary(summary, 'out/leader').join('\n');
 const spending = (compute, wait, network) => ({
@@ -16,7 +16,7 @@ test("the leader's summary has the scores, the rows and the time", () => {
       Time     60% computing here, 30% waiting for the peer, 10% on the network
       Speed    Computing here takes the most time: with a large model and idle cores, try more --threads.
       Link     7 MiB sent, 8 MiB received, 1 reconnect
-      Privacy  The labels have no protection. The follower could work out the labels from the gradients that it received (leak AUC 1.00; 0.5 is a guess). If the labels are secret, set --label-noise, or use --label-epsilon.
+      Privacy  The labels have no protection. The follower could work out the labels from the gradients that it received (leak AUC 1.00; 0.5 is a guess). If the labels are secret, train with --method trees, which encrypts the gradients; or set --label-noise, or use --label-epsilon.
       Files    out/leader holds model.onnx and report.html"
   `);
 });
@@ -39,7 +39,7 @@ test.each([
   ],
   [
     leaking(0.95, { 'label-epsilon': 3 }),
-    /protected by --label-epsilon 3\..*leak AUC 0\.95.*secret, set --label-noise\.$/m,
+    /protected by --label-epsilon 3\..*leak AUC 0\.95.*secret, train with --method trees.*or set --label-noise\.$/m,
   ],
   [
     leaking(0.55, { 'label-epsilon': 1, 'label-noise': 9 }),
@@ -75,4 +75,16 @@ test('says when reading, not the model, takes the time', () => {
   expect(reading(0.1, 7)).toMatch(/Reading the data, not the model, takes the most time \(7.1 s\): use one file/);
   expect(reading(12, 0)).toMatch(/Reading the data.*--exclude/);
   expect(reading(3, 1)).not.toMatch(/Reading/);
+});
+
+test('for trees, the leader is told what each column is worth, and the follower what it disclosed', () => {
+  expect(textOf(treesLeader)).toMatch(/^Trained 30 rounds in 10 s; kept round 20/);
+  expect(textOf(treesLeader)).toContain(
+    `The partner has 70% of the importance. Most important: the partner's "f2" 60%, "age" 30%`,
+  );
+  expect(textOf(treesLeader)).toMatch(/Privacy +Every gradient was encrypted/);
+  expect(textOf(treesFollower)).toMatch(
+    /Answered 480 queries \(and 16 again after resuming\).*--max-queries sets a limit/,
+  );
+  expect(textOf(treesFollower)).toContain(`f2 is "<b>spend": 15 cuts, 62% of its bins' information disclosed`);
 });

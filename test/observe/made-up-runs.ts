@@ -74,3 +74,28 @@ export function writeRun(dir, summary) {
   fs.writeFileSync(path.join(dir, 'metrics.jsonl'), `${lines.join('\n')}\n`);
   return dir;
 }
+
+export const treesLeader = {
+  ...binary,
+  method: 'trees',
+  leak: undefined,
+  importance: [
+    { party: 'follower', column: 'f2', share: 0.6 },
+    { party: 'leader', column: 'age', share: 0.3 },
+    { party: 'follower', column: 'f1', share: 0.1 },
+  ],
+};
+
+export const treesFollower = {
+  ...follower,
+  method: 'trees',
+  disclosure: {
+    queries: 480,
+    repeatedQueries: 16,
+    sharesNames: false,
+    columns: [
+      { column: 'plan', alias: 'f1', bins: 3, cuts: 0, share: 0 },
+      { column: '<b>spend', alias: 'f2', bins: 64, cuts: 15, share: 0.62 },
+    ],
+  },
+};

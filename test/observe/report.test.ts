@@ -6,7 +6,7 @@ import { Curve } from '../../src/observe/report/curve.js';
 import { plot } from '../../src/observe/report/plot.js';
 import { writeReport } from '../../src/observe/report/write-report.js';
 import { scratch } from '../support/scratch.js';
-import { binary, follower, multiclass, regression, writeRun } from './made-up-runs.js';
+import { binary, follower, multiclass, regression, treesFollower, treesLeader, writeRun } from './made-up-runs.js';
 
 async function reportIn(dir) {
   await writeReport(dir);
@@ -101,4 +101,11 @@ test.each([
   const dir = scratch();
   if (content) fs.writeFileSync(path.join(dir, 'summary.json'), content);
   await expect(writeReport(dir)).rejects.toMatchObject({ code, message: expect.stringMatching(message) });
+});
+
+test("for trees, the leader's report has each column's importance, and the follower's what it disclosed", async () => {
+  const [leader, other] = [await reportOf(treesLeader), await reportOf(treesFollower)];
+  expect(leader).toMatch(/<h2>Importance.*columns have 70%.*<th>f2<.*60\.0%.*<th>age<.*30\.0%/);
+  expect(other).toMatch(/<h2>What this party disclosed.*spend<\/th><td>f2<\/td><td>64<\/td><td>15<.*62%.*<th>plan/);
+  expect(other).not.toContain('<b>spend');
 });

@@ -21,7 +21,9 @@ export const TRAIN_OPTIONS = { ...PUBLIC_TRAIN_OPTIONS, ...WORKER_OPTIONS, ...FE
 export function methodOf(options: { method?: keyof typeof METHODS }): Method {
   const method = METHODS[options.method ?? 'network'];
   for (const other of Object.values(METHODS)) {
-    const stray = Object.keys(pick(other.options, options)).find((name) => !(name in method.options));
+    const stray = Object.entries(pick(other.options, options)).find(
+      ([name, value]) => value !== false && !(name in method.options),
+    )?.[0];
     if (stray === undefined) continue;
     throw invalidArgument(
       `${flagFor(stray, other.options[stray])} is for ${flagOf('method')} ${other.name}, and this run's is ${method.name}. ` +

@@ -108,7 +108,7 @@ export class TreeFollower implements Learner<FollowerState> {
       while (!isFinished(progress, EARLY_STOPPING)) {
         const round = progress.epochsDone + 1;
         const keptRounds = await timedRound(session, sums, () => answerRound(round));
-        await recorder.countStep({ rows: rowCount, epochFraction: 1 });
+        await recorder.countStep({ rows: rowCount, epochFraction: 1, isRound: true });
         await recorder.countEpoch({ result: { epoch: round }, isBest: true });
         if (keptRounds > 0) {
           progress.best = { epoch: keptRounds };

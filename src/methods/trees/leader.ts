@@ -71,7 +71,7 @@ export class TreeLeader implements Learner<LeaderState> {
         const { result, logits } = data.validate(round, state);
         const isBest = result.criterion !== undefined && result.criterion < (progress.best?.criterion ?? Infinity);
         if (isBest || progress.epochs !== undefined) kept = logits;
-        await recorder.countStep({ rows: rows.train, epochFraction: 1, loss });
+        await recorder.countStep({ rows: rows.train, epochFraction: 1, isRound: true, loss });
         await recorder.countEpoch({ result, isBest, loss });
         if (round === mostRounds && !isFinished(progress, EARLY_STOPPING)) {
           progress.hasEnded = true;

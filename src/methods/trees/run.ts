@@ -14,6 +14,8 @@ import type { TreeOptions, TreeSchedule } from './options.js';
 export const EARLY_STOPPING: EarlyStopping = { patience: 30, maxEpochs: 3000 };
 /** A bin of one or two rows would be a sum over hardly anyone, and no cut there would hold up. */
 const MIN_BIN_ROWS = 3;
+/** Every bin costs 53 KB and adds noise, so small data gets a bin for this many rows, though no fewer bins than this. */
+const USUAL_BIN_ROWS = 16;
 
 export interface FittedTrees {
   preprocess: Preprocess;
@@ -45,7 +47,8 @@ export async function binRows(
     return { table, train: trainRows.map((at) => shared[at]), valid: validRows.map((at) => shared[at]) };
   };
   const only = blocks.length === 1 ? await read(0) : undefined;
-  const binner = new Binner(preprocess, { maxBins: schedule.bins, minRows: MIN_BIN_ROWS }, rows.train);
+  const maxBins = Math.min(schedule.bins, Math.max(USUAL_BIN_ROWS, Math.floor(rows.train / USUAL_BIN_ROWS)));
+  const binner = new Binner(preprocess, { maxBins, minRows: MIN_BIN_ROWS }, rows.train);
   for (const index of blocks.keys()) {
     const { table, train } = only ?? (await read(index));
     await binner.add(table, train);

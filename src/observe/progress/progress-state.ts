@@ -29,6 +29,8 @@ export class ProgressState {
   constructor(private readonly phase: Phase) {}
 
   handleWork(event: WorkEvent): void {
+    // The pace of a set-up says nothing about that of the steps after it.
+    if (event.kind !== this.work?.kind) this.start = undefined;
     this.work = event;
     if (event.kind === 'step') this.lastStep = event;
     if (this.start === undefined) this.start = { atMs: performance.now(), fraction: this.fraction() };
@@ -57,7 +59,8 @@ export class ProgressState {
     if (work === undefined || start === undefined) return '';
     const elapsedMs = performance.now() - start.atMs;
     const isSettled = elapsedMs >= SETTLING_MS;
-    const parts = [formatShare(this.fraction())];
+    const isOpenEnded = work.kind === 'step' && work.isRound && work.epochs === undefined;
+    const parts = isOpenEnded ? [] : [formatShare(this.fraction())];
     const gained = this.fraction() - start.fraction;
     if (isSettled && gained > 0 && (work.kind === 'progress' || work.epochs !== undefined)) {
       parts.push(`${formatSeconds(Math.ceil(((1 - this.fraction()) * elapsedMs) / gained / 1000) || 1)} left`);
@@ -76,7 +79,7 @@ export class ProgressState {
 
   private epochTitle(epoch: number): string {
     const epochs = this.lastStep?.epochs;
-    return `Epoch ${formatCount(epoch)}${epochs === undefined ? '' : `/${formatCount(epochs)}`}`;
+    return `${this.lastStep?.isRound ? 'Round' : 'Epoch'} ${formatCount(epoch)}${epochs === undefined ? '' : `/${formatCount(epochs)}`}`;
   }
 }
 

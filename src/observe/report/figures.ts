@@ -10,6 +10,7 @@ import {
   SCORE_LABELS,
   scoreNames,
   timeSplit,
+  isTrees,
 } from './findings.js';
 import { markup, type Content, type Markup } from './markup.js';
 import { isDrawable, plot, type PlotOptions, type Trace } from './plot.js';
@@ -31,7 +32,7 @@ function keptMark({ keptEpoch, epochs }: Summary, { keptStep }: History): PlotOp
 
 export function lossFigure(summary: Summary, history: History): Markup | undefined {
   const traces: Trace[] = [
-    { label: 'Batches', look: 'faint', points: history.batchLoss.points() },
+    { label: 'Batches', look: 'faint', points: isTrees(summary) ? [] : history.batchLoss.points() },
     { label: 'Training', look: 'training', points: history.epochLoss.points() },
     { label: 'Validation', look: 'validation', points: history.valid.loss.points() },
   ];

@@ -12,6 +12,10 @@ const SLOW_LINK_SHARE = 1 / 3;
 const FAR_MS_PER_STEP = 5;
 /** Reading for less than this is not worth any advice. */
 const NOTICED_SECONDS = 2;
+/** Up to one query for this many rows, the leader recovers few of them. docs/security.md has the figures. */
+const ROWS_PER_SAFE_QUERY = 50;
+const TREES_FINDING =
+  'Every gradient was encrypted. The follower learnt which of its cuts were chosen, which hints at how its own columns predict the label.';
 
 export type ScoreName = keyof Scores;
 
@@ -44,6 +48,11 @@ export function formatSeconds(seconds: number): string {
   return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
+/** A boosting round is a step and an epoch at once, so for trees one word serves for both. */
+export function isTrees({ method = 'network' }: Summary): boolean {
+  return method !== 'network';
+}
+
 export function counted(count: number, noun: string): string {
   return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
@@ -72,12 +81,18 @@ export function speedAdvice(summary: Summary): string | undefined {
     const advice = atStart > inSteps ? 'leave out unused columns with --exclude' : 'use one file, if it fits in memory';
     return `Reading the data, not the model, takes the most time (${formatSeconds(atStart + inSteps)}): ${advice}.`;
   }
+  if (isTrees(summary)) return network.share >= SLOW_LINK_SHARE ? treeLinkAdvice(summary) : undefined;
   const isFar = (1000 * network.seconds) / summary.steps >= FAR_MS_PER_STEP;
   if (network.share >= Math.max(compute.share, peer.share) || (isFar && network.share >= SLOW_LINK_SHARE))
     return `The link is the bottleneck: try ${linkFlags(summary)} on the leader.`;
   return compute.share >= peer.share
     ? 'Computing here takes the most time: with a large model and idle cores, try more --threads.'
     : "The peer's computing takes the most time: with a large model and idle cores, it could try more --threads.";
+}
+
+function treeLinkAdvice({ settings }: Summary): string {
+  const advice = Number(settings.depth) > 1 ? ": each level less of the leader's --depth halves the bytes" : '';
+  return `The link takes much of the time${advice}.`;
 }
 
 function linkFlags({ settings }: Summary): string {
@@ -101,6 +116,7 @@ export function isLeakHigh(summary: Summary): boolean {
 /** What protects the labels, how much of them the gradients gave away, and what would protect them more. */
 export function privacyFinding(summary: Summary): string {
   const { role, rows, settings } = summary;
+  if (isTrees(summary)) return disclosureText(summary) ?? TREES_FINDING;
   if (role === 'follower')
     return "The leader received each shared row's activations, with no noise. They can leak this party's features.";
   if (rows.train === 0) return 'No gradients were sent, so the follower learnt nothing of the labels.';
@@ -117,7 +133,9 @@ export function privacyFinding(summary: Summary): string {
       ? 'The gradients that the follower received can give them away; the leak is measured only for two classes.'
       : `The follower ${verdict} from the gradients that it received (leak AUC ${auc.toFixed(2)}; 0.5 is a guess).`;
   const needsAdvice = auc === undefined ? inForce.length === 0 : auc >= SOME_LEAK_AUC;
-  const advice = needsAdvice ? ` If the labels are secret, ${privacyAdvice(summary)}.` : '';
+  const advice = needsAdvice
+    ? ` If the labels are secret, train with --method trees, which encrypts the gradients; or ${privacyAdvice(summary)}.`
+    : '';
   return `The labels ${protection ? `are protected by ${protection}` : 'have no protection'}. ${leak}${advice}`;
 }
 
@@ -125,4 +143,23 @@ function privacyAdvice({ settings }: Summary): string {
   const noise = `${settings['label-noise'] ? 'raise' : 'set'} --label-noise`;
   // Another epsilon would flip the labels afresh, and so spend more privacy. Amounts cannot be flipped at all.
   return settings['label-epsilon'] || settings.loss === 'mse' ? noise : `${noise}, or use --label-epsilon`;
+}
+
+export function partnerShare(importance: NonNullable<Summary['importance']>): number {
+  return importance.reduce((sum, { party, share }) => sum + (party === 'follower' ? share : 0), 0);
+}
+
+/** What the follower's replies have told the leader, beside the bits of its cuts. */
+export function disclosureText({ disclosure, rows, settings }: Summary): string | undefined {
+  if (disclosure === undefined) return undefined;
+  const { queries, repeatedQueries, sharesNames } = disclosure;
+  const repeats = repeatedQueries > 0 ? ` (and ${formatCount(repeatedQueries)} again after resuming)` : '';
+  const noise = settings['histogram-noise'] === 0 ? 'without noise' : 'with noise';
+  const answered = `Answered ${formatCount(queries)} ${queries === 1 ? 'query' : 'queries'}${repeats} about ${counted(rows.train, 'row')}, ${noise}.`;
+  const safeCount = Math.floor(rows.train / ROWS_PER_SAFE_QUERY);
+  const warning =
+    queries > safeCount &&
+    `Beyond about ${formatCount(safeCount)}, the leader can work out many rows' bins, even in columns with no cut; --max-queries sets a limit.`;
+  const names = sharesNames ? "The leader has the columns' names." : 'The leader knows the columns only by alias.';
+  return [answered, warning, names].filter(Boolean).join(' ');
 }

@@ -9,6 +9,7 @@ import {
   formatShare,
   isHigherBetter,
   isLeakHigh,
+  isTrees,
   privacyFinding,
   SCORE_LABELS,
   scoreNames,
@@ -17,6 +18,7 @@ import {
 import { markup, type Content, type Markup } from './markup.js';
 import type { History } from './run-files.js';
 import { STYLE } from './style.js';
+import { disclosureCard, importanceCard } from './tree-cards.js';
 
 const MAX_COLUMNS = 120;
 
@@ -26,6 +28,8 @@ export function page(summary: Summary, history: History): Markup {
     lossFigure(summary, history),
     scoreFigure(summary, history),
     taskFigure(summary),
+    importanceCard(summary),
+    disclosureCard(summary),
     timeCard(summary),
     scoresCard(summary),
     leakCard(summary),
@@ -71,7 +75,9 @@ function introduction({ role, valid, rows }: Summary): string {
   return `${opening} Scores come from ${counted(rows.valid, 'row')} held back from training.`;
 }
 
-function tiles({ valid, baseline, rows, epochs, keptEpoch, steps, seconds }: Summary): Content {
+function tiles(summary: Summary): Content {
+  const { valid, baseline, rows, epochs, keptEpoch, steps, seconds } = summary;
+  const unit = isTrees(summary) ? 'round' : 'epoch';
   const tile = (label: string, value: string, note: string): Markup =>
     markup`<div><span>${label}</span><b>${value}</b><span>${note}</span></div>`;
   const name = valid && scoreNames(valid).at(0);
@@ -81,9 +87,9 @@ function tiles({ valid, baseline, rows, epochs, keptEpoch, steps, seconds }: Sum
     name && baseline && tile(`${label} alone`, formatScore(baseline[name]), "the leader's columns"),
     tile('Rows matched', formatCount(rows.shared), `of ${formatCount(rows.own)} held here`),
     tile(
-      'Epochs',
+      `${capitalised(unit)}s`,
       formatCount(epochs),
-      keptEpoch === epochs ? 'the last was kept' : `epoch ${formatCount(keptEpoch)} was kept`,
+      keptEpoch === epochs ? 'the last was kept' : `${unit} ${formatCount(keptEpoch)} was kept`,
     ),
     tile('Training time', formatSeconds(seconds.train), counted(steps, 'step')),
   ];

@@ -25,6 +25,7 @@ const points = z.array(z.tuple([measure, measure]));
 const summaryShape: z.ZodType<Summary> = z.object({
   formatVersion: amount,
   role: z.enum(['leader', 'follower']),
+  method: z.string().optional(),
   steps: amount,
   epochs: amount,
   keptEpoch: amount,
@@ -44,6 +45,17 @@ const summaryShape: z.ZodType<Summary> = z.object({
   valid: scores.optional(),
   baseline: scores.optional(),
   leak: z.object({ normAuc: measure, directionAuc: measure }).optional(),
+  importance: z
+    .array(z.object({ party: z.enum(['leader', 'follower']), column: z.string(), share: amount }))
+    .optional(),
+  disclosure: z
+    .object({
+      queries: amount,
+      repeatedQueries: amount,
+      sharesNames: z.boolean(),
+      columns: z.array(z.object({ column: z.string(), alias: z.string(), bins: amount, cuts: amount, share: amount })),
+    })
+    .optional(),
   chart: z
     .discriminatedUnion('kind', [
       z.object({ kind: z.literal('roc'), points }),

@@ -30,13 +30,14 @@ export class Recorder {
     rows,
     epochFraction,
     loss,
-  }: Pick<StepEvent, 'rows' | 'epochFraction' | 'loss'>): Promise<void> | undefined {
+    isRound,
+  }: Pick<StepEvent, 'rows' | 'epochFraction' | 'loss' | 'isRound'>): Promise<void> | undefined {
     const { progress } = this;
     const { computeMs, waitMs } = this.stopwatch.lap();
     progress.ms.compute += computeMs;
     progress.ms.wait += waitMs;
     const [step, epoch, epochs] = [++progress.step, progress.epochsDone + 1, progress.epochs];
-    this.observe({ kind: 'step', step, epoch, epochFraction, epochs, rows, computeMs, waitMs, loss });
+    this.observe({ kind: 'step', step, epoch, epochFraction, epochs, rows, computeMs, waitMs, loss, isRound });
     return loss === undefined ? undefined : this.metrics?.add({ kind: 'step', step, epoch, loss });
   }
 
