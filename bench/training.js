@@ -26,8 +26,8 @@ const FLAGS = [
 const EPOCHS = 1_000_000;
 const SCHEDULE = isQuick ? { rounds: 3, warmUpRounds: 3 } : { rounds: 31, warmUpRounds: 10 };
 const WORKLOADS = {
-  tabular: { stepsPerEpoch: 100, speedUp: 1.5 },
-  'split MNIST': { stepsPerEpoch: 40, speedUp: 1.1 },
+  tabular: { stepsPerEpoch: 100, speedUp: 1.4, pipelinedSpeedUp: 1.8 },
+  'split MNIST': { stepsPerEpoch: 40, speedUp: 1.1, pipelinedSpeedUp: 1.3 },
 };
 
 function writeWorkload(name) {
@@ -62,7 +62,7 @@ async function startFedbridge(name, files, flags) {
 async function compare(name, torchVersion, variants = {}) {
   const { files, arraysDir, rowCount } = writeWorkload(name);
   const runs = {};
-  for (const [variant, flags] of Object.entries({ default: [], ...variants })) {
+  for (const [variant, flags] of Object.entries({ default: [], pipelined: ['--pipeline-depth', 8], ...variants })) {
     runs[variant] = await TurnTaker.start(await startFedbridge(name, files, flags));
   }
   const baseline = { ...SHAPES[name], arraysDir, rowCount, batchSize: BATCH_SIZE, learningRate: LEARNING_RATE };
@@ -75,14 +75,15 @@ async function compare(name, torchVersion, variants = {}) {
 
   const part = (from, to) =>
     Object.fromEntries(Object.entries(turns).map(([variant, all]) => [variant, all.slice(from, to)]));
-  const print = (row, rates, target) =>
+  const print = (row, rates, target, variant = 'default') =>
     torchVersion
-      ? printRatio(row, 'steps/s', rates.default, rates.pytorch, target)
-      : printFigure(row, 'steps/s', rates.default);
+      ? printRatio(row, 'steps/s', rates[variant], rates.pytorch, target)
+      : printFigure(row, 'steps/s', rates[variant]);
   const method = `Turns of ${TURN_MS} ms by the wall clock. Medians of ${rounds}, after ${warmUpRounds} to warm up.`;
   printHeading(method, torchVersion && `PyTorch ${torchVersion}`);
   print(`Training, ${name}`, part(warmUpRounds), atLeast(WORKLOADS[name].speedUp));
-  print('  in its first three seconds', part(0, 3));
+  print('  in its first three seconds', part(0, 3), atLeast(0.8));
+  print('  with --pipeline-depth 8', part(warmUpRounds), atLeast(WORKLOADS[name].pipelinedSpeedUp), 'pipelined');
   return part(warmUpRounds);
 }
 

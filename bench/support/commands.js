@@ -9,10 +9,10 @@ export const ROLES = ['leader', 'follower'];
 const PROGRAM = join(import.meta.dirname, '../../dist/cli/main.js');
 
 /** Like `startProcess`, and fails unless ONNX Runtime is the native one. */
-export function startCommand(args, { nodeFlags = [], exitCodes } = {}) {
+export function startCommand(args, { nodeFlags = [], exitCodes, program = PROGRAM } = {}) {
   const { name, warning } = loadRuntime();
   assert.equal(name, 'native', warning);
-  const { child, ended } = startProcess(process.execPath, [...nodeFlags, PROGRAM, ...args], { exitCodes });
+  const { child, ended } = startProcess(process.execPath, [...nodeFlags, program, ...args], { exitCodes });
   const checked = ended.then((output) => {
     assert.doesNotMatch(output.stderr, /native ONNX Runtime/);
     return output;
@@ -36,14 +36,14 @@ export async function linkFlags(proxy) {
  * Starts `fedbridge train` for both parties. `files` holds each role's `data` and perhaps its `model`, and `flags` go
  * to both. Resolves to the leader's process and the follower's, each with its `dir`.
  */
-export async function startPair(files, flags, { proxy, nodeFlags, leaderFlags = [] } = {}) {
+export async function startPair(files, flags, { proxy, nodeFlags, program, leaderFlags = [] } = {}) {
   const link = await linkFlags(proxy);
   return ROLES.map((role) => {
     const { data, model } = files[role];
     const dir = scratchDirectory();
     const own = [...link[role], '--data', data, ...(model ? ['--model', model] : []), '--out', dir];
     if (role === 'leader') own.push(...leaderFlags);
-    return { dir, ...startCommand(['train', ...own, '--log-format', 'json', ...flags], { nodeFlags }) };
+    return { dir, ...startCommand(['train', ...own, '--log-format', 'json', ...flags], { nodeFlags, program }) };
   });
 }
 

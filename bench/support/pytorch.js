@@ -1,4 +1,4 @@
-// Runs the baseline in split_gloo.py.
+// Runs the PyTorch baselines.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROLES } from './commands.js';
@@ -25,6 +25,12 @@ export async function findPyTorch() {
     );
     return undefined;
   }
+}
+
+/** Resolves to the JSON that a script of this folder prints. */
+export async function runPython(script, settings) {
+  const { stdout } = await startProcess(PYTHON, [join(import.meta.dirname, script), JSON.stringify(settings)]).ended;
+  return JSON.parse(stdout);
 }
 
 /** Writes the rows as raw float32, and returns their directory. */
