@@ -1,12 +1,13 @@
 // Small modules with PyTorch's own results, which test/fixtures/pytorch/generate.py wrote.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
+import { toModelFile } from '../../src/onnx/analysis/model-file.js';
 import { computeGradients } from '../../src/onnx/compute-gradients.js';
 import { decodeModel } from '../../src/onnx/format/messages.js';
 import { floatsOf } from '../../src/onnx/format/tensors.js';
 import { inspectModel } from '../../src/onnx/inspect.js';
 import { fixture, scratchFile } from '../support/scratch.js';
-import { fromJson, largestGap, load, plainSession, readJson, trainStep } from './support.js';
+import { fromJson, largestGap, load, makeModel, noise, plainSession, readJson, trainStep } from './support.js';
 
 const pathOf = (file) => fixture('pytorch', file);
 const expectedFor = (file) => readJson(pathOf(`${file.split('-')[0]}.json`));
@@ -76,4 +77,22 @@ test('a restored pass that lacks what the backward pass reads is run again', asy
   const saved = Object.entries(model.savePass(pass)).filter(([key]) => /^(?!value)|^value\/[xy]$/.test(key));
   const restored = model.restorePass(Object.fromEntries(saved));
   expect(await model.backward(restored, pass.outputs)).toEqual(await model.backward(pass, pass.outputs));
+});
+
+test('a state that was saved while a recurrent layer was taken for constants is restored', async () => {
+  const description = makeModel({
+    inputs: { x: ['n', 2, 2] },
+    outputs: { y: undefined },
+    weights: { val_1: noise([1, 2, 2], 1), val_2: noise([1, 2, 2], 2), 'head.weight': noise([2, 1]) },
+    nodes: [
+      ['RNN', ['x', 'val_1', 'val_2'], 'h', { hidden_size: 2 }],
+      ['MatMul', ['h', 'head.weight'], 'y'],
+    ],
+  });
+  const file = toModelFile('test.onnx', { ...description, producer: 'pytorch' });
+  const [older, model] = [await load(file, { freeze: ['val_*'] }), await load(file)];
+  const inputs = { x: noise([3, 2, 2]) };
+  await trainStep(older, inputs);
+  model.restore(older.state());
+  expect(await model.infer(inputs)).toEqual(await older.infer(inputs));
 });

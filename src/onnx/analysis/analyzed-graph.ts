@@ -21,6 +21,7 @@ import type { Use } from '../format/nodes.js';
 import { DATA_TYPES, dtypeOf, isFloat, rawDataOf } from '../format/tensors.js';
 import {
   checkPatterns,
+  isGeneratedName,
   matches,
   initializerClassifier,
   type InitializerKind,
@@ -44,6 +45,8 @@ export interface Weight {
   shape: Shape;
   /** Its float32 values in the file, where they need not be aligned. */
   initial: Uint8Array;
+  /** Release 0.1 took this weight for a constant, so its checkpoints lack it. */
+  isMissingFromOldState: boolean;
 }
 
 export function initialValues({ initial }: Weight): Float32Array {
@@ -154,13 +157,16 @@ function assignRoles(
 
 function weightsOf(model: Model, roles: Map<string, InitializerRole>): Map<string, Weight> {
   const weights = new Map<string, Weight>();
+  const uses = usesByValue(model.graph.nodes);
+  const isInNewerLayer = ({ node }: Use): boolean => /^(LSTM|GRU|RNN|ConvTranspose)$/.test(operatorOf(node));
   for (const tensor of model.graph.initializers) {
     const { name = '', dims: shape } = tensor;
     const role = roles.get(name);
     const kind =
       role === 'dense' || role === 'table' || role === 'statistic' || role === 'placeholder' ? role : 'frozen';
     if (!role || (kind === 'frozen' && elementCount(shape) <= MAX_EMBEDDED_VALUES)) continue;
-    weights.set(name, { name, kind, shape, initial: rawDataOf(tensor) ?? new Uint8Array() });
+    const isMissingFromOldState = isGeneratedName(name) && (uses.get(name) ?? []).every(isInNewerLayer);
+    weights.set(name, { name, kind, shape, isMissingFromOldState, initial: rawDataOf(tensor) ?? new Uint8Array() });
   }
   return weights;
 }

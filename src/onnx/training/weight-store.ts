@@ -34,11 +34,11 @@ export function asTensors(arrays: Arrays): Tensors {
   return Object.fromEntries(Object.entries(arrays).map(([name, data]) => [name, floatTensor([data.length], data)]));
 }
 
-/** Copies all of the arrays or, if one does not fit, none. */
-function fill(arrays: Arrays, tensors: Tensors): void {
+/** Copies all of the arrays or, if one does not fit, none. `lengths` maps a length to a shorter one that also fits. */
+function fill(arrays: Arrays, tensors: Tensors, lengths: ReadonlyMap<number, number>): void {
   const sources = Object.entries(arrays).map(([name, array]) => {
     const data = tensors[name]?.data;
-    if (data instanceof Float32Array && data.length === array.length) return data;
+    if (data instanceof Float32Array && [array.length, lengths.get(array.length)].includes(data.length)) return data;
     const advice = 'Use the model, optimizer and frozen weights that it was saved with.';
     throw invalidArgument(`The saved state's ${quoted(name)} does not fit this model. ${advice}`);
   });
@@ -52,6 +52,8 @@ export class WeightStore {
   private readonly dense: Weight[];
   private readonly tables: Weight[];
   private readonly placeholders: Weight[];
+  /** From the dense buffer's length to its length in an older checkpoint, which lacks the weights at its end. */
+  private readonly oldLengths: Map<number, number>;
   private readonly offsets = new Map<string, number>();
 
   constructor(
@@ -66,7 +68,10 @@ export class WeightStore {
       ofKind('placeholder'),
     ];
     const tables = this.tables.map(initialValues);
-    this.optimizer = new Optimizer(options, this.layOut(this.dense), tables);
+    const older = this.dense.filter((weight) => !weight.isMissingFromOldState);
+    const denseLength = this.layOut([...older, ...this.dense.filter((weight) => weight.isMissingFromOldState)]);
+    this.oldLengths = new Map([[denseLength, this.layOut(older)]]);
+    this.optimizer = new Optimizer(options, denseLength, tables);
     const statistics = new Float32Array(this.layOut(ofKind('statistic')));
     const unversioned: Values = new Map([
       ...this.tables.map(({ name, shape }, at) => [name, floatTensor(shape, tables[at])] as const),
@@ -138,7 +143,7 @@ export class WeightStore {
   /** Overwrites `arrays`, which are this store's own. */
   overwrite(arrays: Arrays, tensors: Tensors): void {
     this.stash();
-    fill(arrays, tensors);
+    fill(arrays, tensors, this.oldLengths);
   }
 
   /** A copy of the weights as they would be if Adam's last step were repeated. Tables stay as they are. */
@@ -150,7 +155,7 @@ export class WeightStore {
 
   savedVersion(tensors: Tensors): WeightVersion {
     const version = this.copyOfCurrent();
-    fill({ dense: version.dense, statistics: version.statistics }, tensors);
+    fill({ dense: version.dense, statistics: version.statistics }, tensors, this.oldLengths);
     return version;
   }
 
