@@ -28,6 +28,8 @@ const MIN_EMBEDDED_COUNT = 3;
 const SQUEEZED_HALF_WIDTH = 0.6;
 const UNEVEN_HALF_WIDTH = 1.1;
 const MIN_ROWS_FOR_BOTH = 2000;
+/** Beside the standardised value, the rank is there for detail. Stretched, it lets the network learn that sooner. */
+const DETAIL_GAIN = 2;
 
 export type PreprocessMode = 'auto' | 'standard' | 'none';
 
@@ -212,7 +214,7 @@ function numberEncodings({ field, moments, sample }: FieldStats, mayGiveBoth = f
   const ranked: Encoding = { ...field, method: 'rank', ...fitScoreCurve(sorted, sample) };
   // Two values are equally easy to tell apart under either encoding.
   if (ranked.knots.length <= 2) return [scaled];
-  return isSqueezed ? [ranked] : [scaled, ranked];
+  return isSqueezed ? [ranked] : [scaled, { ...ranked, scores: ranked.scores.map((score) => DETAIL_GAIN * score) }];
 }
 
 function wholeVocabulary(stats: FieldStats): string[] {
