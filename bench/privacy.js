@@ -11,7 +11,9 @@ export async function run() {
   for (const protection of SETTINGS) {
     const sums = [0, 0, 0];
     for (const seed of SEEDS) {
-      const { leader } = await trainPair(files, ['--align', 'ordered', '--seed', seed], { leaderFlags: protection });
+      const { leader } = await trainPair(files, ['--align', 'ordered', '--preprocess', 'standard', '--seed', seed], {
+        leaderFlags: protection,
+      });
       const { valid, leak } = leader.summary;
       [valid.auc, leak.normAuc, leak.directionAuc].forEach((value, at) => (sums[at] += value));
     }

@@ -240,3 +240,11 @@ describe('a faulty file', () => {
     await expect(readTable(scratch())).rejects.toEqual(refusal(/is a directory/));
   });
 });
+
+test.each([
+  ['of many kinds', 'x', '\x01\x02\x03\x04\x05\x1b'],
+  ['in the header too', '\x1b[1mx', '\x1b[31mred\x07'],
+])('control bytes in cells, %s, do not make a file binary', async (_name, column, cell) => {
+  const table = await read(csv([['id', column], ...range(50).map((at) => [at, cell])]));
+  expect(table.rowCount).toBe(50);
+});

@@ -67,11 +67,12 @@ async function openFormat(file: ByteFile, options: OpenOptions): Promise<RowSour
   return openCsv(text, sample, options.keyNames);
 }
 
-/** NULs may pad text, but other control codes are rare in it. */
+/** NULs may pad text. Other control codes are rare in it, or of a few kinds, such as those that colour a terminal. */
 function isBinary(sample: string): boolean {
   const start = sample.slice(0, 1024);
-  const controlCount = start.match(/[^\0\t\n\r -\uffff]/g)?.length ?? 0;
-  return controlCount > 2 + start.length / 50;
+  const controls = start.match(/[^\0\t\n\r -\uffff]/g) ?? [];
+  const hasCleanHeader = /^[\t -\uffff]+[\r\n]/.test(start);
+  return controls.length > 2 + start.length / 50 && new Set(controls).size > 3 && !hasCleanHeader;
 }
 
 /** Lets a format that has no header stop looking for names once it has all that will be read. */
