@@ -33,29 +33,38 @@ interface Inspected {
  * How a file, a pipe or a directory is read, column by column. It needs neither an id column nor a label column, unless
  * they are named.
  */
-export async function inspectTable(path: string, given: ReadOptions = {}, wildcard?: string): Promise<string> {
+export async function inspectTable(path: string, given: ReadOptions = {}): Promise<string> {
   const warnings = new Set<string>();
   const options: ReadOptions = {
     idOptional: given.idColumn === undefined,
     labelOptional: given.labelColumn === undefined,
     ...given,
     labelColumn: given.labelColumn ?? 'label',
-    logger: { ...silentLogger, warn: (message) => warnings.add(`Warning: ${message}`) },
+    logger: { ...silentLogger, warn: (message) => warnings.add(message) },
   };
+  return describePath(path, options, warnings).catch((caught: unknown) => {
+    // They may show the cause, such as a wrong encoding.
+    for (const warning of warnings) given.logger?.warn(warning);
+    throw caught;
+  });
+}
+
+async function describePath(path: string, options: ReadOptions, warnings: Set<string>): Promise<string> {
   const isFolder = await isDirectory(path);
   if (!isFolder || options.oneTable) {
-    const rows = await (isFolder ? openOneTable(path, options, wildcard) : openRows(path, options));
-    return describeTable(await readDespiteErrors(rows, options), options, [...warnings]);
+    const rows = await (isFolder ? openOneTable(path, options) : openRows(path, options));
+    return describeTable(await readDespiteErrors(rows, options), options, warnings);
   }
-  const ids = await listBlocks(path, wildcard);
+  const ids = await listBlocks(path);
   const [, first] = await firstWithRows(path, ids, { ...options, duplicates: 'keep' }, readDespiteErrors);
   return (
     `${path} holds ${ids.length} blocks. The first settles how all are read.\n` +
-    `${describeTable(first, options, [...warnings])}\nIf the files are the parts of one table, give ${flagOf('oneTable')}.`
+    `${describeTable(first, options, warnings)}\nIf the files are the parts of one table, give ${flagOf('oneTable')}.`
   );
 }
 
-function describeTable({ table, faults }: Inspected, options: ReadOptions, notes: string[]): string {
+function describeTable({ table, faults }: Inspected, options: ReadOptions, warnings: Set<string>): string {
+  const notes = [...warnings].map((warning) => `Warning: ${warning}`);
   const features = table.schema.columns.map((schema, i) => {
     const row = describeColumn(schema, table.columns[i]);
     return faults.some(({ column }) => column === schema.name) ? row.with(1, 'REFUSED') : row;

@@ -3,7 +3,7 @@ import { inspectTable } from '../../src/data/inspect.js';
 import { describeIds } from '../../src/data/ids/id-kinds.js';
 import { digestRows } from '../../src/data/table/digest-rows.js';
 import { scratchFile } from '../support/scratch.js';
-import { csv, range, read, refusal, valuesOf, warningsOf } from './support.js';
+import { csv, range, read, refusal, valuesOf, warningsDuring, warningsOf } from './support.js';
 
 const FILE = 'id,label,a,b,c,held\n007,yes,1,x,5,true\n7,,2,y,6,No\n';
 const namesOf = (table) => table.schema.columns.map(({ name }) => name);
@@ -119,6 +119,12 @@ describe('inspectTable', () => {
         'c       category               0        "u", "v"',
       ].join('\n'),
     );
+  });
+
+  test('gives its warnings when it fails, since they may show why', async () => {
+    const path = scratchFile(Buffer.from('n\xe9,x\na,1\n', 'latin1'));
+    const failing = (logger) => expect(inspectTable(path, { idColumn: 'key', logger })).rejects.toThrow(/no column/);
+    expect(await warningsDuring(failing)).toEqual([expect.stringMatching(/Windows-1252/)]);
   });
 
   test('needs no id, and goes on past a column that training would refuse', async () => {
