@@ -15,6 +15,12 @@ const PACKED: usize = 13;
 const PART: usize = 64;
 /** From one histogram to the next. It is a little over 256 bins, so that they fall into different cache sets. */
 export const HISTOGRAM_BYTES: usize = 320 * COEFFICIENT;
+export const HISTOGRAMS = memory.data(<i32>(4 * HISTOGRAM_BYTES), 16);
+const SECOND = HISTOGRAMS + HISTOGRAM_BYTES;
+const THIRD = SECOND + HISTOGRAM_BYTES;
+const FOURTH = THIRD + HISTOGRAM_BYTES;
+/** A chunk's rows. */
+const RUN_BYTES: usize = 8 * DEGREE;
 
 const P0: u64 = 134176769;
 const P1: u64 = 134111233;
@@ -121,12 +127,6 @@ class Mod {
       7,
     );
     return i32x4.sub(i32x4.mul(x, v128.load(factor)), i32x4.mul(quotient, p));
-  }
-
-  @inline
-  static addToBin(histogram: usize, bin: usize, x: v128, p: v128): void {
-    const at = histogram + bin * COEFFICIENT;
-    v128.store(at, Mod.add(v128.load(at), x, p));
   }
 }
 
@@ -305,19 +305,21 @@ export function unpack(polynomial: usize, packed: usize, count: usize): bool {
   return i32x4.all_true(i32x4.lt_u(largest, v128.load(PRIMES)));
 }
 
-/** Sums reduced coefficients into four histograms. `bins` is four runs of a byte a row, `stride` bytes apart. */
-export function fillHistograms(histograms: usize, values: usize, rowCount: usize, bins: usize, stride: usize): void {
+/** Sums reduced coefficients into the four `HISTOGRAMS`. `bins` is four runs of a byte a row, `RUN_BYTES` apart. */
+export function fillHistograms(values: usize, rowCount: usize, bins: usize): void {
   const p = v128.load(PRIMES);
-  memory.fill(histograms, 0, 4 * HISTOGRAM_BYTES);
-  const second = histograms + HISTOGRAM_BYTES;
-  const third = second + HISTOGRAM_BYTES;
-  const fourth = third + HISTOGRAM_BYTES;
+  memory.fill(HISTOGRAMS, 0, 4 * HISTOGRAM_BYTES);
+  // This loop is where most of the time goes. It is written out so that every offset is a constant.
   for (const end = bins + rowCount; bins < end; bins++, values += COEFFICIENT) {
     const x = v128.load(values);
-    Mod.addToBin(histograms, load<u8>(bins), x, p);
-    Mod.addToBin(second, load<u8>(bins + stride), x, p);
-    Mod.addToBin(third, load<u8>(bins + 2 * stride), x, p);
-    Mod.addToBin(fourth, load<u8>(bins + 3 * stride), x, p);
+    const first = <usize>load<u8>(bins) * COEFFICIENT;
+    const second = <usize>load<u8>(bins, RUN_BYTES) * COEFFICIENT;
+    const third = <usize>load<u8>(bins, 2 * RUN_BYTES) * COEFFICIENT;
+    const fourth = <usize>load<u8>(bins, 3 * RUN_BYTES) * COEFFICIENT;
+    v128.store(first, Mod.add(v128.load(first, HISTOGRAMS), x, p), HISTOGRAMS);
+    v128.store(second, Mod.add(v128.load(second, SECOND), x, p), SECOND);
+    v128.store(third, Mod.add(v128.load(third, THIRD), x, p), THIRD);
+    v128.store(fourth, Mod.add(v128.load(fourth, FOURTH), x, p), FOURTH);
   }
 }
 
@@ -325,14 +327,14 @@ export function fillHistograms(histograms: usize, values: usize, rowCount: usize
  * The dot products of a reduced polynomial with a batch of 16 secrets. A byte holds a coefficient of four secrets, so
  * one histogram over its 81 values serves all four, at one addition a coefficient.
  */
-export function dotWithSecrets(products: usize, polynomial: usize, batch: usize, histograms: usize): void {
+export function dotWithSecrets(products: usize, polynomial: usize, batch: usize): void {
   const p = v128.load(PRIMES);
-  fillHistograms(histograms, polynomial, DEGREE, batch, DEGREE);
-  for (let run = 0; run < 4; run++, histograms += HISTOGRAM_BYTES, products += 4 * COEFFICIENT) {
+  fillHistograms(polynomial, DEGREE, batch);
+  for (let histogram = HISTOGRAMS; histogram <= FOURTH; histogram += HISTOGRAM_BYTES, products += 4 * COEFFICIENT) {
     // Each pass reads off the highest digit, and then merges the bins that differ only in it.
     for (let digit = 3, third = 27 * COEFFICIENT; digit >= 0; digit--, third /= 3) {
       let product = i32x4.splat(0);
-      for (let at = histograms; at < histograms + third; at += COEFFICIENT) {
+      for (let at = histogram; at < histogram + third; at += COEFFICIENT) {
         const minus = v128.load(at);
         const plus = v128.load(at + 2 * third);
         product = Mod.add(product, Mod.reduce(Mod.difference(plus, minus, p), p), p);

@@ -11,6 +11,7 @@ const SLACK_BYTES = 16;
 /** kernels.as.ts describes each. */
 interface Kernels {
   memory: WasmMemory;
+  HISTOGRAMS: { value: number };
   HISTOGRAM_BYTES: { value: number };
   allocate(bytes: number): number;
   transform(polynomial: number): void;
@@ -23,8 +24,8 @@ interface Kernels {
   addMessage(polynomial: number, pairs: number, groups: number, group: number, rowCount: number): void;
   pack(packed: number, polynomial: number, count: number): void;
   unpack(polynomial: number, packed: number, count: number): number;
-  fillHistograms(histograms: number, values: number, rowCount: number, bins: number, stride: number): void;
-  dotWithSecrets(products: number, polynomial: number, batch: number, histograms: number): void;
+  fillHistograms(values: number, rowCount: number, bins: number): void;
+  dotWithSecrets(products: number, polynomial: number, batch: number): void;
   divideByDelta(pairs: number, values: number, count: number): void;
 }
 
@@ -41,7 +42,7 @@ const AREA_BYTES = {
   /** A chunk's coefficients, or the hints of a batch. */
   values: Math.max(CHUNK_ROWS, SECRETS_PER_BATCH * DEGREE) * COEFFICIENT_BYTES,
   packed: Math.max(CHUNK_ROWS, SECRETS_PER_BATCH * DEGREE) * PACKED_BYTES,
-  /** Four runs of bins, the groups of a block's rows, or a batch of secrets. */
+  /** Four runs of bins or of secrets, or the groups of a block's rows. */
   bins: 4 * CHUNK_ROWS,
   pairs: 8 * DEGREE,
   random: RANDOM_BYTES_PER_ERROR * DEGREE,
@@ -55,13 +56,15 @@ let loaded: Workspace | undefined;
 export function workspace(): Workspace {
   if (loaded) return loaded;
   const kernels = instantiateWasm<Kernels>('dist/crypto/lwe/kernels.wasm');
-  const sizes = Object.entries({ ...AREA_BYTES, histograms: 4 * kernels.HISTOGRAM_BYTES.value });
-  const addresses = sizes.map(([, size]) => kernels.allocate(size + SLACK_BYTES));
+  const places = [
+    ...Object.entries(AREA_BYTES).map(([name, size]) => ({ name, size, at: kernels.allocate(size + SLACK_BYTES) })),
+    { name: 'histograms', size: 4 * kernels.HISTOGRAM_BYTES.value, at: kernels.HISTOGRAMS.value },
+  ];
   // The views come last, since allocating may replace the buffer.
   const { buffer } = kernels.memory;
-  const areas = sizes.map(([name, size], i) => {
-    const at = addresses[i];
-    return [name, { at, bytes: new Uint8Array(buffer, at, size), words: new Uint32Array(buffer, at, size / 4) }];
-  });
+  const areas = places.map(({ name, size, at }) => [
+    name,
+    { at, bytes: new Uint8Array(buffer, at, size), words: new Uint32Array(buffer, at, size / 4) },
+  ]);
   return (loaded = { ...Object.fromEntries(areas), kernels } as Workspace);
 }

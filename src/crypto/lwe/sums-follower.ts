@@ -1,11 +1,11 @@
 // The follower's side of the encrypted sums. sums-leader.ts has the overview.
-import { bytesOf } from '../../core/tensor.js';
+import { bytesOf, freeArrays } from '../../core/tensor.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
 import { PRIMES, SECRETS_PER_BATCH } from './parameters.js';
 import { freshSecrets, gaussianPairs, shared } from './samplers.js';
 import { TaskRunner } from './task-runner.js';
-import { type BinMatrix, divideByDelta } from './tasks.js';
+import { type BinMatrix, divideByDelta, strideOf } from './tasks.js';
 import {
   agreeOnPolynomials,
   checkBinCount,
@@ -50,8 +50,8 @@ export class SumsFollower {
     const binCounts = features.map(({ binCount }) => binCount);
     const columns = binCounts.flatMap((length, feature) => Array.from({ length }, (_, bin) => ({ feature, bin })));
     checkBinCount(columns.length);
-    const matrix = { rowCount, binCounts, bins: shared(Uint8Array, features.length * rowCount) };
-    features.forEach(({ bins }, feature) => matrix.bins.set(bins.subarray(0, rowCount), feature * rowCount));
+    const matrix = { rowCount, binCounts, bins: shared(Uint8Array, features.length * strideOf(rowCount)) };
+    features.forEach(({ bins }, feature) => matrix.bins.set(bins.subarray(0, rowCount), feature * strideOf(rowCount)));
     const secrets = freshSecrets(Math.ceil(columns.length / SECRETS_PER_BATCH));
     const runner = await TaskRunner.start(rowCount, columns.length, threads);
     try {
@@ -63,6 +63,7 @@ export class SumsFollower {
           runner.run('makeHints', { matrix, publics, secrets, firstColumn: from, columns: columns.slice(from, to) }),
         async (hints, { name, to }) => {
           await sendBytes(exchange, name, hints);
+          freeArrays([hints]);
           onProgress?.(to, columns.length);
         },
       );
@@ -81,8 +82,15 @@ export class SumsFollower {
     const replies: Uint32Array[] = [];
     const messages = chunkMessages(noises.length, matrix.rowCount);
     const lastFirstRow = messages.at(-1)?.firstRow;
-    const sumChunk = async ({ name, firstRow, byteCount }: ChunkMessage): Promise<Uint32Array | undefined> =>
-      runner.run('sumChunk', { matrix, secrets, firstRow, chunk: await receiveBytes(exchange, name, byteCount) });
+    const sumChunk = async ({ name, firstRow, byteCount }: ChunkMessage): Promise<Uint32Array | undefined> => {
+      const chunk = await receiveBytes(exchange, name, byteCount);
+      const ownsBuffer = chunk.length === chunk.buffer.byteLength;
+      return runner.run(
+        'sumChunk',
+        { matrix, secrets, firstRow, chunk },
+        ownsBuffer ? [chunk.buffer as ArrayBuffer] : [],
+      );
+    };
     await exchange.start();
     await runner.inOrder(messages, sumChunk, (part, { name, query, firstRow }) => {
       if (!part) throw outOfRange(name);

@@ -5,7 +5,7 @@
 // `SumsFollower` sends a hint, the leader may ask as often as it likes. docs/trees.md specifies the scheme.
 import { awaitedLater } from '../../core/deferred.js';
 import { FedbridgeError } from '../../core/errors.js';
-import { arrayOf } from '../../core/tensor.js';
+import { arrayOf, freeArrays } from '../../core/tensor.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { receiveBytes, sendBytes } from '../../protocol/bytes.js';
 import { MAX_SUM, PACKED_POLYNOMIAL_BYTES, PRIMES, SECRETS_PER_BATCH } from './parameters.js';
@@ -91,7 +91,7 @@ export class SumsLeader {
         const rows = { pairs: this.pairs, groups: this.groups, group, firstRow };
         return runner.run('encryptChunk', { publics, batch: batch.secrets, secret, ...rows });
       },
-      (chunk, { name }) => sendBytes(exchange, name, chunk),
+      (chunk, { name }) => sendBytes(exchange, name, chunk).then(() => freeArrays([chunk])),
     );
     // The masks are computed while the follower sums, and so are those of the next queries.
     const masks = queries.map(({ batch }) => this.masksOf(batch));

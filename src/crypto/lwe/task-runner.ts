@@ -13,7 +13,7 @@ const MIN_BINS_FOR_THREADS = 512;
 const MAX_DEFAULT_THREADS = 8;
 const TASKS_AHEAD_PER_THREAD = 4;
 
-type Tasks = typeof tasks;
+type Tasks = Pick<typeof tasks, 'makeHints' | 'makeMasks' | 'encryptChunk' | 'sumChunk'>;
 
 const idleMs = (): number => performance.nodeTiming.idleTime;
 
@@ -33,13 +33,17 @@ export class TaskRunner {
   static async start(rowCount: number, binCount: number, threads?: number): Promise<TaskRunner> {
     const isSmall = rowCount < MIN_ROWS_FOR_THREADS && binCount < MIN_BINS_FOR_THREADS;
     const count = threads ?? (isSmall ? 1 : Math.min(MAX_DEFAULT_THREADS, availableParallelism()));
-    const pool = count > 1 ? await ThreadPool.start<Tasks>('dist/crypto/lwe/tasks.js', count) : undefined;
+    const pool = count > 1 ? await ThreadPool.start<Tasks>('dist/crypto/lwe/thread.js', count) : undefined;
     return new TaskRunner(pool, TASKS_AHEAD_PER_THREAD * count);
   }
 
-  /** The result may be awaited later, or never. */
-  run<Name extends keyof Tasks>(name: Name, task: Parameters<Tasks[Name]>[0]): Promise<ReturnType<Tasks[Name]>> {
-    if (this.pool) return awaitedLater(this.timed(this.pool.run(name, task as never))) as Promise<never>;
+  /** The result may be awaited later, or never. The buffers in `moved` must not be used again. */
+  run<Name extends keyof Tasks>(
+    name: Name,
+    task: Parameters<Tasks[Name]>[0],
+    moved?: ArrayBuffer[],
+  ): Promise<ReturnType<Tasks[Name]>> {
+    if (this.pool) return awaitedLater(this.timed(this.pool.run(name, task as never, moved))) as Promise<never>;
     const result = this.lastInline.then(async () => {
       // The link gets a turn between any two tasks.
       await setImmediate();

@@ -17,8 +17,13 @@ import {
 export interface BinMatrix {
   rowCount: number;
   binCounts: readonly number[];
-  /** Feature after feature, the bin of each row. */
+  /** Feature after feature, the bin of each row. Each feature starts at a multiple of `strideOf(rowCount)`. */
   bins: Uint8Array;
+}
+
+/** Copying out of shared memory is seven times slower unless it starts at a whole word. */
+export function strideOf(rowCount: number): number {
+  return 8 * Math.ceil(rowCount / 8);
 }
 
 /** Puts a_0, or a_k for the kth block of rows, into the workspace's polynomial. */
@@ -33,6 +38,12 @@ function loadSecret(secrets: Uint8Array, index: number): void {
   bins.bytes.set(secrets.subarray(start, start + DEGREE));
   kernels.loadSecret(polynomial.at, bins.at, 3 ** (index % SECRETS_PER_BYTE));
   kernels.transform(polynomial.at);
+}
+
+/** Puts a batch of secrets where `dotWithSecrets` reads them. */
+function loadBatch(secrets: Uint8Array, start: number): void {
+  for (let run = 0; run < SECRETS_PER_BATCH / SECRETS_PER_BYTE; run++, start += DEGREE)
+    workspace().bins.bytes.set(secrets.subarray(start, start + DEGREE), run * CHUNK_ROWS);
 }
 
 /** Turns a product of transforms into a ring-LWE sample. */
@@ -92,7 +103,7 @@ export function makeHints({ matrix, publics, secrets, firstColumn, columns }: Hi
     const rowCount = Math.min(DEGREE, matrix.rowCount - firstRow);
     loadFactors(1 + firstRow / DEGREE);
     columns.forEach(({ feature, bin }, i) => {
-      const start = feature * matrix.rowCount + firstRow;
+      const start = feature * strideOf(matrix.rowCount) + firstRow;
       bins.bytes.set(matrix.bins.subarray(start, start + rowCount));
       kernels.multiplyAddBin(hintAt(i), bins.at, rowCount, bin, factors.at);
     });
@@ -104,13 +115,13 @@ export function makeHints({ matrix, publics, secrets, firstColumn, columns }: Hi
 
 /** For each of a batch of the leader's secrets s, and each of these packed hints, floor(z_j / Δ) with z_j = H_j · s. */
 export function makeMasks({ hints, batch }: { hints: Uint8Array; batch: Uint8Array }): Uint32Array[] {
-  const { kernels, polynomial, values, bins, histograms } = workspace();
+  const { kernels, polynomial, values, bins } = workspace();
   const count = hints.length / PACKED_POLYNOMIAL_BYTES;
   const products = new Uint32Array(SECRETS_PER_BATCH * count * 4);
-  bins.bytes.set(batch);
+  loadBatch(batch, 0);
   for (let j = 0; j < count; j++) {
     unpack(hints.subarray(j * PACKED_POLYNOMIAL_BYTES, (j + 1) * PACKED_POLYNOMIAL_BYTES));
-    kernels.dotWithSecrets(polynomial.at, values.at, bins.at, histograms.at);
+    kernels.dotWithSecrets(polynomial.at, values.at, bins.at);
     for (let word = 0; word < 4 * SECRETS_PER_BATCH; word++)
       products[((word >> 2) * count + j) * 4 + (word & 3)] = polynomial.words[word];
   }
@@ -179,10 +190,10 @@ export function sumChunk({ matrix, secrets, chunk, firstRow }: SumTask): Uint32A
   for (let first = 0, filled = 0; first < binCounts.length; first += 4) {
     const counts = binCounts.slice(first, first + 4);
     counts.forEach((_, i) => {
-      const start = (first + i) * matrix.rowCount + firstRow;
+      const start = (first + i) * strideOf(matrix.rowCount) + firstRow;
       bins.bytes.set(matrix.bins.subarray(start, start + rowCount), i * CHUNK_ROWS);
     });
-    kernels.fillHistograms(histograms.at, values.at + headCount * COEFFICIENT_BYTES, rowCount, bins.at, CHUNK_ROWS);
+    kernels.fillHistograms(values.at + headCount * COEFFICIENT_BYTES, rowCount, bins.at);
     counts.forEach((count, i) => {
       const start = (i * histograms.words.length) / 4;
       sums.set(histograms.words.subarray(start, start + 4 * count), filled);
@@ -191,8 +202,8 @@ export function sumChunk({ matrix, secrets, chunk, firstRow }: SumTask): Uint32A
   }
   if (firstRow > 0) return sums;
   for (let start = 0, filled = 0; start < secrets.length; start += SECRET_BATCH_BYTES) {
-    bins.bytes.set(secrets.subarray(start, start + SECRET_BATCH_BYTES));
-    kernels.dotWithSecrets(polynomial.at, values.at, bins.at, histograms.at);
+    loadBatch(secrets, start);
+    kernels.dotWithSecrets(polynomial.at, values.at, bins.at);
     for (let word = 0; word < 4 * SECRETS_PER_BATCH && filled < sums.length; word++)
       sums[filled++] += polynomial.words[word];
   }

@@ -27,8 +27,8 @@ td, .head th { padding-left: 12px; text-align: right; }
 .confusion th, .confusion td { border: 2px solid #fff; overflow: hidden; padding: 9px 0; text-align: center; text-overflow: ellipsis; white-space: nowrap; }
 .confusion tr > :first-child { padding-right: 6px; text-align: right; width: 72px; }
 .meters th { white-space: normal; }
-.meters td, .meters .head th { white-space: nowrap; width: 1%; }
-.meters .meter { width: 30%; }
+.meters td, .meters .head th { white-space: nowrap; }
+.meters .meter { width: 24%; }
 .meter i { background: currentColor; border-radius: 3px; display: block; height: 10px; }
 .chips { display: flex; flex-wrap: wrap; gap: 6px; list-style: none; padding: 0; }
 .chips li { background: #edf0f3; border-radius: 5px; font-size: 13px; padding: 2px 8px; }

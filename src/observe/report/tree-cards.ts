@@ -5,7 +5,7 @@ import { card } from './figures.js';
 import { disclosureText, formatShare, partnerShare } from './findings.js';
 import { type Content, markup, type Markup } from './markup.js';
 
-const MAX_IMPORTANCE_ROWS = 40;
+const MAX_IMPORTANCE_ROWS = 100;
 
 function meter(look: string, share: number): Markup {
   return markup`<td class="meter"><i class="${look}" style="width:${(100 * share).toFixed(1)}%"></i></td>`;
@@ -21,7 +21,7 @@ export function importanceCard({ importance }: Summary): Content {
   const restCount = importance.length - rows.length;
   const rest = restCount > 0 && markup`<p class="note">summary.json lists ${formatCount(restCount)} more.</p>`;
   const key = markup`<p class="legend"><span><b class="key training"></b>This party's</span><span><b class="key validation"></b>The partner's</span></p>`;
-  const note = `Each column's share of what the cuts gained. The partner's columns have ${formatShare(partnerShare(importance))}.`;
+  const note = `Each column's share of what the cuts gained. The partner's columns have ${formatShare(partnerShare(importance))}. A column that no tree cuts is not listed.`;
   return card('Importance', note, [markup`<table class="meters">${rows}</table>`, rest, key]);
 }
 
@@ -34,7 +34,7 @@ export function disclosureCard(summary: Summary): Content {
       ({ column, alias, bins, cuts, share }) =>
         markup`<tr><th>${printable(column, 60)}</th><td>${alias}</td><td>${bins}</td><td>${cuts}</td>${meter('network', share)}<td>${formatShare(share)}</td></tr>`,
     );
-  const head = markup`<tr class="head"><td></td><th>Alias</th><th>Bins</th><th>Cuts</th><th colspan="2">Disclosed</th></tr>`;
+  const head = markup`<tr class="head"><td></td><th>Alias</th><th>Bins</th><th>Cuts</th><th>Disclosed</th><td></td></tr>`;
   const note =
     "For each cut, the leader knows which side every row is on. The share is how much of the information in a column's bins that amounts to.";
   const body = markup`<table class="meters">${head}${rows}</table><p class="advice">${disclosureText(summary)}</p>`;
