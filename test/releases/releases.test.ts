@@ -121,6 +121,18 @@ describe.each(RELEASES)('beside release %s', (commit) => {
     for (const resumed of losses.slice(1)) expectClose(resumed, losses[0]);
   });
 
+  test.each(MIXED)('trees are refused by name on both sides: %j', async (versions) => {
+    const ours = ROLES.find((role) => versions[role] === 'checkout');
+    const ends = await endsOf(
+      startBoth(
+        await commandPair({ ...byRole(() => ({ out: scratch() })), [ours]: { out: scratch(), method: 'trees' } }),
+        versions,
+      ),
+    );
+    for (const role of ROLES)
+      expect(ends[role]).toMatchObject({ code: 1, stderr: expect.stringMatching(/--method trees/) });
+  });
+
   test.each(ROLES)('the %s upgrades in the middle of a run, while the release waits for it', async (role) => {
     const [calm, run] = [exampleRun(), exampleRun()];
     await finish(calm, both('release'));

@@ -77,9 +77,10 @@ export class LeaderData {
   /** The best that the same trees do on the leader's columns alone. */
   async scoresAlone(signal: AbortSignal): Promise<Scores | undefined> {
     const [trainCount, validCount] = [this.training.labels.length, this.valid.labels.length];
+    if (validCount === 0) return void this.run.party.logger.warn('There is no baseline. It needs validation rows.');
     const state = startingState(this.training, trainCount + validCount);
     const progress = { ...startingProgress(), best: this.validate(0, state).result };
-    if (validCount === 0 || !this.binned.bins.some((bins) => cutCountOf(bins) > 0)) return progress.best.valid;
+    if (!this.binned.bins.some((bins) => cutCountOf(bins) > 0)) return progress.best.valid;
     const booster = await this.startBooster(new LocalFeatures([], [], 0), maxValueFor(trainCount, 0), state);
     while (!isFinished(progress, EARLY_STOPPING)) {
       await setImmediate();

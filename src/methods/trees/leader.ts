@@ -67,8 +67,10 @@ export class TreeLeader implements Learner<LeaderState> {
       while (!isFinished(progress, EARLY_STOPPING)) {
         const round = progress.epochsDone + 1;
         const loss = await timedRound(session, sums, () => booster.round());
-        if (!Number.isFinite(loss)) throw diverged();
+        // The model's logits are float32.
+        if (!Number.isFinite(Math.fround(loss))) throw diverged();
         const { result, logits } = data.validate(round, state);
+        if (!Number.isFinite(result.criterion ?? 0)) throw diverged();
         const isBest = result.criterion !== undefined && result.criterion < (progress.best?.criterion ?? Infinity);
         if (isBest || progress.epochs !== undefined) kept = logits;
         await recorder.countStep({ rows: rows.train, epochFraction: 1, isRound: true, loss });

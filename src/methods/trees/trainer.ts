@@ -1,7 +1,8 @@
 import { invalidArgument } from '../../core/errors.js';
-import { flagOf } from '../../core/text.js';
+import { flagOf, formatCount } from '../../core/text.js';
 import { TreeInputFitter } from '../../data/features/binning/tree-inputs.js';
 import { withDefaults } from '../../options/option.js';
+import { disagreement } from '../../protocol/handshake.js';
 import type { Schedule } from '../../run/training/schedule.js';
 import type { Party, Trainer } from '../method.js';
 import { TreeFollower } from './follower.js';
@@ -10,6 +11,8 @@ import { TREE_OPTIONS, type TreeOptions, type TreeSchedule } from './options.js'
 import { EARLY_STOPPING, type FittedTrees } from './run.js';
 
 const LEARNING_RATE = 0.15;
+/** Their layouts and names then fit in one message. */
+const MAX_FOLLOWER_FEATURES = 10_000;
 const FOLLOWER_LIMITS = ['maxCuts', 'histogramNoise', 'maxQueries'] as const;
 /** Of the plan and the checkpoints. A reader of version 1 would take them for a network's. */
 const FORMAT_VERSION = 2;
@@ -20,6 +23,13 @@ export function prepareTrees(party: Party<TreeOptions>, isScorecard: boolean): T
   // The common check lets a 0 pass for an option that is off, but here it would be meant to lift the follower's limit.
   const misplaced = FOLLOWER_LIMITS.find((name) => isLeader && options[name] !== undefined);
   if (misplaced) throw invalidArgument(`${flagOf(misplaced)} is for the follower alone. Give it there.`);
+  const featureCount = source.first.schema.columns.reduce((sum, { width }) => sum + width, 0);
+  if (!isLeader && featureCount > MAX_FOLLOWER_FEATURES) {
+    throw invalidArgument(
+      `The follower has ${formatCount(featureCount)} values a row, and trees take ${formatCount(MAX_FOLLOWER_FEATURES)} at most. ` +
+        `Leave out columns with ${flagOf('exclude')}.`,
+    );
+  }
   const completeSchedule = (schedule: Schedule): Schedule => ({ ...schedule, lr: schedule.lr ?? LEARNING_RATE });
   return {
     earlyStopping: EARLY_STOPPING,
@@ -30,7 +40,11 @@ export function prepareTrees(party: Party<TreeOptions>, isScorecard: boolean): T
     fingerprint: {},
     checkTarget: () => Promise.resolve(),
     completeSchedule,
-    agree() {
+    agree({ lr }) {
+      if (options.lr !== undefined && options.lr !== lr) {
+        const advice = 'For trees the leader sets it, so leave it out on the follower.';
+        throw disagreement(options.role, flagOf('lr'), options.lr, lr, advice);
+      }
       const fitter = new TreeInputFitter(source.first.schema);
       return {
         add: (table, rows) => fitter.add(table, rows),

@@ -216,6 +216,14 @@ describe('refusals', () => {
       expect(ends[role].message).toMatch(/the leader has train --method trees, and the follower has train\./);
   });
 
+  test.each([
+    [{ follower: { lr: 0.3 } }, /disagree on --lr: the leader has 0.15, and the follower has 0.3/],
+    [{ leader: { lr: 1e60 } }, /diverged.*lower --lr/],
+  ])('%j ends both parties', async (options, pattern) => {
+    const ends = await attempt(train, treeTables(), TREES, options);
+    for (const role of ROLES) expect(ends[role].message).toMatch(pattern);
+  });
+
   test('columns that never vary', async () => {
     const rows = patchyCustomers().map((row) => ({ ...row, spending: 1, subscription: 'same', joined: 2 }));
     const ends = await attempt(train, treeTables(rows, { leader: ['id', 'label'] }), TREES);
