@@ -156,10 +156,9 @@ export function disclosureText({ disclosure, rows, settings }: Summary): string 
   const repeats = repeatedQueries > 0 ? ` (and ${formatCount(repeatedQueries)} again after resuming)` : '';
   const noise = settings['histogram-noise'] === 0 ? 'without noise' : 'with noise';
   const answered = `Answered ${formatCount(queries)} ${queries === 1 ? 'query' : 'queries'}${repeats} about ${counted(rows.train, 'row')}, ${noise}.`;
-  const safeCount = Math.floor(rows.train / ROWS_PER_SAFE_QUERY);
   const warning =
-    queries > safeCount &&
-    `Beyond about ${formatCount(safeCount)}, the leader can work out many rows' bins, even in columns with no cut; --max-queries sets a limit.`;
+    queries > rows.train / ROWS_PER_SAFE_QUERY &&
+    `With more than one for every ${ROWS_PER_SAFE_QUERY} rows, the leader can work out many rows' bins, even in columns with no cut; --max-queries sets a limit.`;
   const names = sharesNames ? "The leader has the columns' names." : 'The leader knows the columns only by alias.';
   return [answered, warning, names].filter(Boolean).join(' ');
 }
