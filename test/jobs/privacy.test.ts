@@ -2,14 +2,12 @@ import fs from 'node:fs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Bridge, predict, train } from '../../src/index.js';
 import { flipLabels } from '../../src/methods/network/privacy/label-protection.js';
-import { digestLabels } from '../../src/methods/network/privacy/labels-digest.js';
+import * as labelsDigest from '../../src/methods/network/privacy/labels-digest.js';
 import { ROLES } from '../support/cli.js';
 import { faultProxy } from '../support/proxy.js';
 import { scratchFile } from '../support/scratch.js';
 import { customers, filesIn, resultOf, writeTables } from '../support/tables.js';
 import { QUICK, aloneFailure, attempt, expectError, predictBoth, scoring, trainBoth } from './support.js';
-
-vi.mock('../../src/methods/network/privacy/labels-digest.js', { spy: true });
 
 function wiretap() {
   const pieces = [];
@@ -71,7 +69,7 @@ describe('under label privacy', () => {
   it('the follower receives the same from two label files whose flipped labels agree', async () => {
     const [rows, classes, epsilon] = [customers(), ['churned', 'stayed'], 0.5];
     // The flips follow from the labels, so two such files can be made only with their digest held still.
-    vi.mocked(digestLabels).mockResolvedValueOnce('held').mockResolvedValueOnce('held');
+    vi.spyOn(labelsDigest, 'digestLabels').mockResolvedValueOnce('held').mockResolvedValueOnce('held');
     const flipsOf = (secret) => {
       const options = { secret: Buffer.from(secret), epsilon, classCount: 2, labelsDigest: 'held' };
       return flipLabels(

@@ -6,7 +6,7 @@ import { packagePath } from '../../src/core/package-path.js';
 import { PROGRAM, ROLES, commandPair, endsOf, expectDone, metricsOf, readJson, until } from '../support/cli.js';
 import { faultProxy } from '../support/proxy.js';
 import { fixture, scratch } from '../support/scratch.js';
-import { merged, parseCsv } from '../support/tables.js';
+import { customers, merged, parseCsv, writeTables } from '../support/tables.js';
 import { buildRelease } from './build-release.js';
 
 /** Each release adds its commit here. */
@@ -131,6 +131,15 @@ describe.each(RELEASES)('beside release %s', (commit) => {
     );
     for (const role of ROLES)
       expect(ends[role]).toMatchObject({ code: 1, stderr: expect.stringMatching(/--method trees/) });
+  });
+
+  test('a run of the release goes on with a column that has since become another kind', async () => {
+    const rows = customers().map((row, at) => ({ ...row, subscription: `${at % 4} days 12:00:00` }));
+    const [calm, run] = [writeTables(rows), writeTables(rows)];
+    await finish({ ...calm, epochs: 4 }, both('release'));
+    await finish({ ...run, epochs: 2 }, both('release'));
+    await finish({ ...run, epochs: 4 }, both('checkout'));
+    expectClose(lossesOf(run), lossesOf(calm));
   });
 
   test.each(ROLES)('the %s upgrades in the middle of a run, while the release waits for it', async (role) => {

@@ -5,11 +5,16 @@ import { deriveSeed } from '../../core/random.js';
 import { flagOf, formatCount } from '../../core/text.js';
 import { warnOfLabelAmongFeatures } from '../../data/checks/label-checks.js';
 import type { Target } from '../../data/features/target.js';
+import type { Logger } from '../../core/logger.js';
+import type { Preprocess } from '../../data/features/preprocess.js';
+import { fold } from '../../data/read/cells.js';
+import type { Schema } from '../../data/table/table.js';
+import { CheckpointStore } from '../../run/store/checkpoint-store.js';
 import { Source } from '../../data/table/source.js';
 import type { Party, Trainer, TrainingOptions } from '../../methods/method.js';
 import { pick, withDefaults } from '../../options/option.js';
 import type { OptionTable, Values } from '../../options/option.js';
-import { TRAINING_OPTIONS } from '../../options/training.js';
+import { TRAINING_OPTIONS, runDirectoryOf } from '../../options/training.js';
 import type { JobContext } from '../../run/context.js';
 import { epochsOf, lengthOptionOf, scheduleFrom } from '../../run/training/schedule.js';
 import type { Schedule } from '../../run/training/schedule.js';
@@ -36,7 +41,11 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
     idOptional: align === 'ordered' && options.idColumn === undefined,
   } as const;
   const sinceMs = performance.now();
-  const source = await Source.open(data ?? packagePath(`models/${role}.csv`), reading, options.dataPathWildcard);
+  const open = (schema?: Schema): Promise<Source> =>
+    Source.open(data ?? packagePath(`models/${role}.csv`), { ...reading, schema }, options.dataPathWildcard);
+  let source = await open();
+  const earlierSchema = await schemaOfReleasedRun(options, source.first.schema, logger);
+  if (earlierSchema) source = await open(earlierSchema);
   const { first, blockIds, layout } = source;
   const columnCount = first.schema.columns.length;
   const size = layout === 'file' ? `${formatCount(first.rowCount)} rows` : `${formatCount(blockIds.length)} blocks`;
@@ -46,6 +55,29 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
   }
   if (role === 'follower') warnOfLabelAmongFeatures(first, logger, options.labelColumn);
   return { options, source, readMs: performance.now() - sinceMs, logger };
+}
+
+/**
+ * The first release took some columns, such as durations, for another kind than we do. Resolves to its schema if one of
+ * its runs is about to resume with such a column, so that the run goes on with the data as it knew it.
+ */
+async function schemaOfReleasedRun(
+  options: TrainingOptions,
+  { columns }: Schema,
+  logger: Logger,
+): Promise<Schema | undefined> {
+  if (options.fresh) return undefined;
+  const store = new CheckpointStore<{ profile?: unknown; preprocess?: Preprocess }, never>(
+    runDirectoryOf(options),
+    logger,
+  );
+  const plan = (await store.readPlan())?.value;
+  const schema = plan?.profile ? undefined : plan?.preprocess?.schema;
+  if (schema?.columns.map(({ name }) => name).join() !== columns.map(({ name }) => name).join()) return undefined;
+  const changed = columns.filter(({ kind, unit }, at) => unit || kind !== schema.columns[at].kind);
+  // A column that the user has made a category is a change to refuse.
+  const isAsked = changed.some(({ name }) => options.categorical?.map(fold).includes(fold(name)));
+  return changed.length > 0 && !isAsked ? schema : undefined;
 }
 
 export async function prepareTraining(party: Party, context: JobContext): Promise<Training> {
