@@ -31,8 +31,6 @@ import {
 import { Ledger } from './wire/ledger.js';
 import { answerWithBits, BIN_NAMES, maxValueFor, metered, OFFER, receiveKeptRounds, TASK } from './wire/messages.js';
 
-const LEDGER_FILE = 'disclosures.jsonl';
-
 interface FollowerState {
   /** Its cuts that the trees use, in the order of their first use. */
   cuts?: (FeatureCut & { round: number })[];
@@ -142,13 +140,11 @@ export class TreeFollower implements Learner<FollowerState> {
   }
 
   private load(): Promise<[BinnedData, Ledger]> {
-    const { party, plan } = this.run;
-    const path = join(runDirectoryOf(party.options), LEDGER_FILE);
-    const isFresh = party.options.fresh ?? false;
-    return (this.loaded ??= Promise.all([
-      binRows(this.run),
-      Ledger.open(path, plan.value.runId, this.limits, isFresh),
-    ]));
+    const path = join(runDirectoryOf(this.run.party.options), RUN_FILES.ledger);
+    return (this.loaded ??= binRows(this.run).then(async (data) => {
+      const binsDigest = deriveSeed('bins', ...data.columns).toString('hex');
+      return [data, await Ledger.open(path, binsDigest, this.limits)];
+    }));
   }
 
   private tellBinNames(exchange: Exchange, data: BinnedData, progress: Progress & FollowerState): Promise<void> {

@@ -12,6 +12,7 @@ export const RUN_FILES = {
   report: 'report.html',
   scorecard: 'scorecard.csv',
   scorecardBins: 'scorecard-bins.csv',
+  ledger: 'disclosures.jsonl',
 } as const;
 
 export async function readIfPresent(path: string): Promise<Buffer | undefined> {

@@ -6,20 +6,21 @@ import { expect, test } from 'vitest';
 import { FedbridgeError } from '../../../src/core/errors.js';
 import { silentLogger } from '../../../src/core/logger.js';
 import { Source } from '../../../src/data/table/source.js';
+import { train } from '../../../src/index.js';
 import { prepareTrees } from '../../../src/methods/trees/trainer.js';
 import { Ledger } from '../../../src/methods/trees/wire/ledger.js';
 import { Cut } from '../../../src/protocol/cut.js';
 import { CheckpointStore } from '../../../src/run/store/checkpoint-store.js';
 import { startingProgress } from '../../../src/run/training/progress.js';
 import { Recorder } from '../../../src/run/training/recorder.js';
-import { trainBoth } from '../../jobs/support.js';
+import { abortedAt, attempt, trainBoth } from '../../jobs/support.js';
 import { ROLES } from '../../support/cli.js';
 import { exchangePair, mangled } from '../../support/exchange-pair.js';
 import { scratch } from '../../support/scratch.js';
 import { patchyCustomers, TREES, treeTables } from './support.js';
 
 /** Plans a run as the job does, and returns a function that takes its rounds from the start over a wire in memory. */
-async function planned(rows, follower = {}) {
+async function planned(rows, follower = {}, out = undefined) {
   const tables = treeTables(rows);
   await trainBoth(tables, TREES, { leader: { trees: 1, bins: 3, depth: 2 }, follower });
   const parties = {};
@@ -29,9 +30,10 @@ async function planned(rows, follower = {}) {
   }
   return async (rounds, tamper) => {
     const wire = exchangePair(tamper);
-    const train = async (role) => {
+    const learn = async (role) => {
       const { source, plan } = parties[role];
-      const options = { role, out: scratch(), ...(role === 'follower' && follower) };
+      plan.value.runId += '+'; // Each time, it is another run.
+      const options = { role, out: out ?? scratch(), ...(role === 'follower' && follower) };
       const learner = await prepareTrees({ options, source, logger: silentLogger }, false).load(
         plan,
         new Uint8Array(16),
@@ -42,7 +44,7 @@ async function planned(rows, follower = {}) {
         { value, tensors: {} },
       );
     };
-    await Promise.all(ROLES.map(train));
+    await Promise.all(ROLES.map(learn));
     return wire.sent;
   };
 }
@@ -88,22 +90,39 @@ test('the follower holds a leader that ignores its limits to them', async () => 
   );
 });
 
-test('the limits count across resumes and crashes, until the follower itself starts afresh', async () => {
+test('the limits count across resumes and crashes, and new runs', async () => {
   const file = path.join(scratch(), 'disclosures.jsonl');
-  const open = (runId, isFresh = false) => Ledger.open(file, runId, { maxCuts: 2, maxQueries: 10 }, isFresh);
+  const open = (bins, maxCuts = 2) => Ledger.open(file, bins, { maxCuts, maxQueries: 10 });
   const first = await open('one');
   first.admitQueries(0, 8);
   for (const index of [4, 5]) first.admitCut({ feature: 0, index });
   fs.appendFileSync(file, '{"firstQuery":8,"que');
-  const resumed = await open('one', true);
+  const resumed = await open('one');
   resumed.admitCut({ feature: 0, index: 5 });
   expect(() => resumed.admitCut({ feature: 0, index: 6 })).toThrow(/--max-cuts/);
   resumed.admitQueries(2, 8);
   expect(await open('one')).toMatchObject({ queries: 10, repeatedQueries: 6 });
   expect(() => resumed.admitQueries(2, 8)).toThrow(/repeated more queries after resuming/);
-  const unasked = await open('two');
+  await expect(open('two')).rejects.toThrow(/disclosed cuts in a run with other rows or bins/);
+  const unasked = await open('two', 0);
   expect(() => unasked.admitQueries(0, 1)).toThrow(/--max-queries/);
-  expect(await open('three', true)).toMatchObject({ queries: 0, repeatedQueries: 0 });
+});
+
+test("a leader that starts over before any checkpoint gets no new cuts, but for the follower's own --fresh", async () => {
+  const settings = [treeTables(), TREES, { leader: { trees: 3, checkpointEvery: 100 } }];
+  const otherBins = { leader: { bins: 5 } };
+  await attempt(train, ...settings, abortedAt(2));
+  const refused = await attempt(train, ...settings, otherBins);
+  for (const role of ROLES) expect(refused[role].message).toMatch(/beyond its --max-cuts.*--fresh/);
+  const { follower } = await trainBoth(...settings, otherBins, { fresh: true });
+  expect(follower.disclosure).toMatchObject({ queries: 12, repeatedQueries: 0 });
+});
+
+test('a follower that was started with --fresh keeps its counts when the leader begins another run', async () => {
+  const take = await planned(undefined, { fresh: true, maxQueries: 6 }, scratch());
+  await take(3);
+  await take(3);
+  await expect(take(3)).rejects.toThrow(/repeated more queries/);
 });
 
 test('each message is checked for its range', async () => {

@@ -1,6 +1,8 @@
 // The follower's record of all that it has disclosed, and the limits that it holds the leader to. Each line is written
 // before the disclosure that it records. Checkpoints do not hold it, since going back to one takes nothing back.
-import { appendFileSync, writeFileSync } from 'node:fs';
+// Nor does a new run, which the leader can begin at will until there is a checkpoint. Only the follower's own fresh
+// start deletes it.
+import { appendFileSync } from 'node:fs';
 import * as z from 'zod';
 import { publicError } from '../../../core/errors.js';
 import { writeFailure } from '../../../core/files.js';
@@ -11,18 +13,26 @@ import { readIfPresent } from '../../../run/store/files.js';
 import type { FeatureCut } from '../boosting/parties.js';
 
 const entry = z.union([
-  z.object({ runId: z.string() }),
+  z.object({ binsDigest: z.string() }),
   z.object({ firstQuery: count, queries: count }),
   z.object({ feature: count, cut: count }),
 ]);
 type Entry = z.infer<typeof entry>;
+
+function cutsOfOtherBins(): Error {
+  return publicError(
+    'LIMIT_EXCEEDED',
+    `The follower has disclosed cuts in a run with other rows or bins, and a new run would add to them beyond its ` +
+      `${flagOf('maxCuts')}. To allow that, start both parties again with ${flagOf('fresh')}.`,
+  );
+}
 
 export class Ledger {
   /** The places in the run at which a query was answered. */
   queries = 0;
   /** Answers beyond the first at a place, after a resume or a new start that the follower did not ask for. */
   repeatedQueries = 0;
-  private runId?: string;
+  private binsDigest?: string;
   private readonly cuts = new Map<number, Set<number>>();
 
   private constructor(
@@ -31,16 +41,16 @@ export class Ledger {
     private readonly limits: { maxCuts: number; maxQueries: number },
   ) {}
 
-  /** With `isFresh`, the record of any other run is dropped. */
-  static async open(path: string, runId: string, limits: Ledger['limits'], isFresh: boolean): Promise<Ledger> {
+  /** `binsDigest` is a hash of every row's bins. A cut's number means the same only while that stays the same. */
+  static async open(path: string, binsDigest: string, limits: Ledger['limits']): Promise<Ledger> {
     const text = (await readIfPresent(path))?.toString() ?? '';
-    let ledger = new Ledger(path, limits);
+    const ledger = new Ledger(path, limits);
     // A line that a crash cut short stands for something that was never sent.
     for (const line of text.split('\n')) ledger.count(entry.safeParse(parseJson(line)).data);
-    if (text !== '' && !text.endsWith('\n')) ledger.write(appendFileSync, '\n');
-    if (ledger.runId === runId) return ledger;
-    if (isFresh) (ledger = new Ledger(path, limits)).write(writeFileSync, '');
-    ledger.record({ runId });
+    if (text !== '' && !text.endsWith('\n')) ledger.append('\n');
+    if (ledger.binsDigest === binsDigest) return ledger;
+    if (limits.maxCuts > 0 && ledger.cuts.size > 0) throw cutsOfOtherBins();
+    ledger.record({ binsDigest });
     return ledger;
   }
 
@@ -77,14 +87,14 @@ export class Ledger {
   }
 
   private record(line: Entry): void {
-    this.write(appendFileSync, `${JSON.stringify(line)}\n`);
+    this.append(`${JSON.stringify(line)}\n`);
     this.count(line);
   }
 
   private count(line: Entry | undefined): void {
     if (!line) return;
-    if ('runId' in line) {
-      [this.runId, this.repeatedQueries, this.queries] = [line.runId, this.repeatedQueries + this.queries, 0];
+    if ('binsDigest' in line) {
+      [this.binsDigest, this.repeatedQueries, this.queries] = [line.binsDigest, this.repeatedQueries + this.queries, 0];
       this.cuts.clear();
     } else if ('queries' in line) {
       this.repeatedQueries += this.repeatsAmong(line.firstQuery, line.queries);
@@ -92,9 +102,9 @@ export class Ledger {
     } else this.cuts.set(line.feature, (this.cuts.get(line.feature) ?? new Set<number>()).add(line.cut));
   }
 
-  private write(how: typeof appendFileSync, text: string): void {
+  private append(text: string): void {
     try {
-      how(this.path, text, { mode: 0o600 });
+      appendFileSync(this.path, text, { mode: 0o600 });
     } catch (cause) {
       throw writeFailure(this.path, cause);
     }
