@@ -98,11 +98,12 @@ async function measureMillion() {
   printRatio('Beside the curve', 'ids/s', rates, [CURVE.count / curve.seconds], atLeast(50));
   printFigure('Bytes an id, both ways', 'B', [far[0].bytes / MILLION], atMost(135));
   printUsage('On loopback', near);
-  // Each direction has the whole rate, so the follower's bytes alone set the least time.
+  const secondsFor = (bytes) => secondsOf(near).map((seconds) => Math.max(seconds, (8 * bytes) / (FAR.mbit * 1e6)));
+  const farName = `At ${FAR.rttMs} ms and ${FAR.mbit} Mbit/s, beside`;
+  printRatio(`${farName} all bytes`, 's', secondsOf(far), secondsFor(far[0].bytes), atMost(1.3));
+  // Each direction has the whole rate, so the follower's bytes alone are a stricter measure.
   const { bucketCount, binCount } = parametersFor(MILLION, MILLION);
-  const leastSeconds = (8 * bucketCount * binCount * CODE_BYTES) / (FAR.mbit * 1e6);
-  const baseline = secondsOf(near).map((seconds) => Math.max(seconds, leastSeconds));
-  printRatio(`At ${FAR.rttMs} ms and ${FAR.mbit} Mbit/s, beside the bytes`, 's', secondsOf(far), baseline, atMost(1.3));
+  printRatio(`${farName} one way's`, 's', secondsOf(far), secondsFor(bucketCount * binCount * CODE_BYTES), atMost(1.3));
 }
 
 async function measureScale() {

@@ -1,5 +1,6 @@
 // Ids as UTF-8 bytes, off the JavaScript heap. Ten million strings would take three times the memory, and every run of
 // the garbage collector would visit them.
+import { isAscii } from 'node:buffer';
 
 export const PAGE_BITS = 14;
 /** The list grows a page at a time, so it is never copied, and its size is not bounded by that of one buffer. */
@@ -64,16 +65,33 @@ export class PackedIds implements Iterable<string> {
     for (let row = 0; row < this.length; row++) yield this.at(row);
   }
 
+  /** The ids of many rows. For ASCII this is quicker than `at`, since all are decoded in one call. */
+  pick(rows: Int32Array): string[] {
+    const flat = this.flatten(rows);
+    if (!isAscii(flat.bytes)) return [...unflatten(flat)];
+    const text = Buffer.from(flat.bytes.buffer).toString('latin1');
+    const ids: string[] = [];
+    for (let i = 0, at = 0; i < rows.length; i++) ids.push(text.slice(at, (at += flat.lengths[i])));
+    return ids;
+  }
+
   flatten(rows: Int32Array): FlatIds {
-    const lengths = rows.map((row) => {
-      const { offsets } = this.pages[row >>> PAGE_BITS];
-      return offsets[(row % PAGE_IDS) + 1] - offsets[row % PAGE_IDS];
-    });
-    const bytes = new Uint8Array(lengths.reduce((sum, length) => sum + length, 0));
+    const { pages } = this;
+    const [starts, lengths] = [new Uint32Array(rows.length), new Int32Array(rows.length)];
+    let total = 0;
+    for (let i = 0; i < rows.length; i++) {
+      const { offsets } = pages[rows[i] >>> PAGE_BITS];
+      const index = rows[i] & (PAGE_IDS - 1);
+      starts[i] = offsets[index];
+      total += lengths[i] = offsets[index + 1] - offsets[index];
+    }
+    const bytes = new Uint8Array(total);
+    // The first bytes come first, in a loop so short that the processor can wait for many cache misses at once.
+    for (let i = 0, at = 0; i < rows.length; at += lengths[i++])
+      bytes[at] = pages[rows[i] >>> PAGE_BITS].bytes[starts[i]];
     for (let i = 0, at = 0; i < rows.length; i++) {
-      const page = this.pages[rows[i] >>> PAGE_BITS];
-      const from = page.offsets[rows[i] % PAGE_IDS];
-      for (let k = 0; k < lengths[i]; k++) bytes[at++] = page.bytes[from + k];
+      const source = pages[rows[i] >>> PAGE_BITS].bytes;
+      for (let from = starts[i], end = from + lengths[i]; from < end; from++) bytes[at++] = source[from];
     }
     return { bytes, lengths };
   }

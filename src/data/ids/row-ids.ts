@@ -41,9 +41,17 @@ export class RowIds extends PackedIds {
     return this.columns.length === 1 ? this.spelling(row)[0] : this.spelling(row);
   }
 
+  /** The spellings of many rows, each with its columns joined as `joinColumns` does. */
+  joinedSpellings(rows: Int32Array): string[] {
+    return this.pick(rows).map((key, i) => this.ownSpelling(rows[i]) || key);
+  }
+
   /** The text of each id column in the file. */
   spelling(row: number): string[] {
-    const spelling = row < this.spellings.length ? this.spellings.at(row) : '';
-    return splitColumns(spelling || this.at(row), this.columns.length);
+    return splitColumns(this.ownSpelling(row) || this.at(row), this.columns.length);
+  }
+
+  private ownSpelling(row: number): string {
+    return row < this.spellings.length ? this.spellings.at(row) : '';
   }
 }

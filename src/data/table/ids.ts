@@ -29,8 +29,6 @@ export class RefusedId extends Error {
 /** Makes the key of a row's id from its cells. */
 class IdReader {
   readonly format: IdFormat;
-  /** The id columns of the last row that was read, as the file spells them. */
-  readonly texts: string[] = [];
 
   constructor(
     private readonly source: RowSource,
@@ -41,9 +39,12 @@ class IdReader {
     this.format.checkColumnCount(columns.length);
   }
 
-  keyOf(row: Cell[], place: number): string {
-    const { columns, texts } = this;
-    for (let i = 0; i < columns.length; i++) texts[i] = this.textOf(row[columns[i].index], place, i);
+  /** The id columns of a row, as the file spells them. */
+  textsOf(row: Cell[], place: number): string[] {
+    return this.columns.map(({ index }, column) => this.textOf(row[index], place, column));
+  }
+
+  keyOf(texts: string[], place: number): string {
     try {
       const isPlain = this.source.format === 'tfrecord' || !texts.some((text) => NOT_ASCII.test(text));
       return this.format.keyOf(isPlain ? texts : texts.map((text) => text.normalize()));
@@ -94,25 +95,31 @@ export class IdCollector {
       columns.map(({ name }) => name),
       this.reader.format,
     );
-    this.index = new IdIndex(this.ids);
+    this.index = new IdIndex(this.ids, options.duplicates === 'keep' ? 0 : source.rowEstimate);
   }
 
-  /** Whether the row is kept. */
-  add(row: Cell[], place: number): boolean {
-    const { reader, ids } = this;
+  /** Returns a function to call for each of the batch's rows in turn. It adds the id, and says whether the row is kept. */
+  adderFor({ rows, places }: Batch): (i: number) => boolean {
+    const { reader, ids, index, rounding } = this;
     const { duplicates = 'refuse' } = this.options;
-    const key = reader.keyOf(row, place);
-    for (const text of reader.texts) this.rounding.add(text, place);
-    if (duplicates !== 'keep') {
-      const earlierRow = key === '' ? undefined : this.index.add(key, ids.length);
-      if (key === '' || earlierRow !== undefined) {
-        if (duplicates === 'refuse') throw this.refusal(place, earlierRow);
-        this.skippedCount++;
-        return false;
+    const allTexts = rows.map((row, i) => reader.textsOf(row, places[i]));
+    const keys = allTexts.map((texts, i) => reader.keyOf(texts, places[i]));
+    const hashes = index.prefetch(keys);
+    return (i) => {
+      const texts = allTexts[i];
+      const key = keys[i];
+      for (const text of texts) rounding.add(text, places[i]);
+      if (duplicates !== 'keep') {
+        const earlierRow = key === '' ? undefined : index.add(key, ids.length, hashes[i]);
+        if (key === '' || earlierRow !== undefined) {
+          if (duplicates === 'refuse') throw this.refusal(texts, places[i], earlierRow);
+          this.skippedCount++;
+          return false;
+        }
       }
-    }
-    ids.pushSpelt(key, reader.texts);
-    return true;
+      ids.pushSpelt(key, texts);
+      return true;
+    };
   }
 
   finish(): RowIds {
@@ -139,16 +146,16 @@ export class IdCollector {
       logger.warn(`${this.source.path}: left out ${counted(this.skippedCount, 'row')} with a repeated or empty id.`);
   }
 
-  private refusal(place: number, earlierRow: number | undefined): Error {
+  private refusal(texts: string[], place: number, earlierRow: number | undefined): Error {
     const { reader } = this;
     if (earlierRow === undefined)
-      return new RefusedId(`${reader.locate(place, reader.texts.indexOf(''))}: the id is empty.`, true);
-    const [id, earlier] = [reader.texts, this.ids.spelling(earlierRow)].map((texts) => texts.map(quoted).join(', '));
+      return new RefusedId(`${reader.locate(place, texts.indexOf(''))}: the id is empty.`, true);
+    const [id, earlier] = [texts, this.ids.spelling(earlierRow)].map((each) => each.map(quoted).join(', '));
     const otherSpelling = id === earlier ? '' : `, as ${earlier}`;
     const fault =
       `${reader.locate(place)}: the id ${id} is also on ${placeName(this.source, this.placeOfRow(earlierRow))}` +
       `${otherSpelling}.`;
-    if (!reader.texts.some(mayBeRounded)) return new RefusedId(fault, false);
+    if (!texts.some(mayBeRounded)) return new RefusedId(fault, false);
     return dataError(`${fault} It seems to have lost digits, so these may be different people. ${ROUNDING_ADVICE}`);
   }
 }
@@ -171,14 +178,15 @@ export async function explainRefusal(
   async function areAllCopies(): Promise<boolean> {
     for await (const { rows, places } of file.batches) {
       for (const [i, row] of rows.entries()) {
-        const key = reader.keyOf(row, places[i]);
+        const texts = reader.textsOf(row, places[i]);
+        const key = reader.keyOf(texts, places[i]);
         if (key === '') continue;
         const hash = others.reduce((sum, column) => hashText(String(row[column]).trim(), sum), 0) | 0;
         const earlierRow = index.add(key, ids.length);
         if (earlierRow === undefined) {
           ids.push(key);
           rowHashes.push(hash);
-        } else if (rowHashes[earlierRow] !== hash || reader.texts.some(mayBeRounded)) return false;
+        } else if (rowHashes[earlierRow] !== hash || texts.some(mayBeRounded)) return false;
       }
     }
     return true;

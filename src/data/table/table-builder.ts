@@ -55,8 +55,9 @@ export class TableBuilder {
   private acceptedRows({ rows, places }: Batch): Batch {
     const firstRow = this.rowCount;
     this.places = withRoom(this.places, firstRow + rows.length);
-    const accepted = rows.filter((row, i) => {
-      if (this.ids && !this.ids.add(row, places[i])) return false;
+    const addId = this.ids?.adderFor({ rows, places });
+    const accepted = rows.filter((_, i) => {
+      if (addId && !addId(i)) return false;
       this.places[this.rowCount++] = places[i];
       return true;
     });

@@ -1,10 +1,11 @@
 import { writeAtomically } from '../../core/files.js';
+import { splitColumns } from '../../data/ids/id-format.js';
 import type { RowIds } from '../../data/ids/row-ids.js';
 import { counted } from '../../data/read/faults.js';
 import type { JobContext } from '../../run/context.js';
 import { cellOf } from '../../core/csv.js';
 
-const ROWS_PER_PIECE = 16_384;
+const ROWS_PER_PIECE = 2048;
 /** A single word, or a phone number. It can call nothing in a spreadsheet, even if it starts as a formula does. */
 const HARMLESS = /^[+@-]?[\w.-]*$|^\+[\d ().-]*\d$/;
 
@@ -22,14 +23,14 @@ export async function writeSharedIds(
     if (!text.startsWith("'") && /^"?'/.test(cell)) guardedCount++;
     return cell;
   }
+  const columnCount = ids.columns.length;
+  const lineOf = columnCount === 1 ? idCell : (joined: string) => splitColumns(joined, columnCount).map(idCell).join();
   function* pieces(): Iterable<string> {
     yield `${ids.columns.map(cellOf).join()}\n`;
     for (let from = 0; from < rows.length; from += ROWS_PER_PIECE) {
       stop.check();
-      let piece = '';
-      for (const row of rows.subarray(from, from + ROWS_PER_PIECE))
-        piece += `${ids.spelling(row).map(idCell).join()}\n`;
-      yield piece;
+      const lines = ids.joinedSpellings(rows.subarray(from, from + ROWS_PER_PIECE)).map(lineOf);
+      yield `${lines.join('\n')}\n`;
     }
   }
   await writeAtomically(path, pieces());
