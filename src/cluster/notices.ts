@@ -33,6 +33,8 @@ export interface Assignment {
   /** New for each grouping of workers, so that links of an earlier one are told apart. */
   key: string;
   members: Member[];
+  /** Set if the worker is to train with a Fedlearner peer. */
+  protocol?: 'fedlearner';
 }
 
 export type Notice = { kind: 'pulse' } | ({ kind: 'assigned' } & Assignment) | { kind: 'ended'; failure?: Failure };

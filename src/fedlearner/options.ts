@@ -3,7 +3,7 @@ import { invalidArgument, publicError } from '../core/errors.js';
 import { flagOf, quoted } from '../core/text.js';
 import type { Party } from '../methods/method.js';
 import type { NetworkOptions } from '../methods/network/options.js';
-import { mostWorkers } from '../options/workers.js';
+import { wireIdOf } from './blocks/catalog.js';
 
 function needsOwnProtocol(options: NetworkOptions): keyof NetworkOptions | undefined {
   const inUse: Partial<Record<keyof NetworkOptions, unknown>> = {
@@ -16,7 +16,6 @@ function needsOwnProtocol(options: NetworkOptions): keyof NetworkOptions | undef
     minOverlap: options.minOverlap,
     baseline: options.baseline,
     resetLimit: options.resetLimit,
-    workers: mostWorkers(options) > 1,
   };
   return (Object.keys(inUse) as (keyof NetworkOptions)[]).find((name) => inUse[name]);
 }
@@ -60,18 +59,22 @@ export function withFedlearnerDefaults(options: NetworkOptions): NetworkOptions 
     epochs: options.epochs ?? 1,
     preprocess: options.preprocess ?? 'none',
     validFraction: 0,
-    shuffle: false,
-    exportPath: options.mode === 'eval' ? undefined : options.exportPath,
+    shuffle: options.shuffle ?? false,
+    exportPath: (options.exportModel ?? options.mode !== 'eval') ? options.exportPath : undefined,
   };
 }
 
 /** Whether this party has a block that a Fedlearner leader offers. */
-export function acceptsBlock({ options, source, logger }: Party, id: string): boolean {
-  if (options.role === 'follower' && source.has(id)) return true;
-  const why =
-    options.role === 'leader'
-      ? 'this party is the leader. Check --role'
-      : `it is not among the blocks of ${source.path}. Check --data-path and --data-path-wildcard`;
-  logger.warn(`Refused the block ${quoted(id)}, since ${why}.`);
-  return false;
+export function blockAcceptor({ options, source, logger }: Party): (id: string) => boolean {
+  const own = new Set(options.role === 'follower' ? source.blockIds.map((id) => wireIdOf(id, options)) : []);
+  return (id) => {
+    if (own.has(id)) return true;
+    const flags = id.includes('.partition_') ? '--data-source' : '--data-path-wildcard';
+    const why =
+      options.role === 'leader'
+        ? 'this party is the leader. Check --role'
+        : `it is not among the blocks of ${source.path}. Check --data-path, ${flags} and the dates`;
+    logger.warn(`Refused the block ${quoted(id)}, since ${why}.`);
+    return false;
+  };
 }

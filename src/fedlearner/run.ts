@@ -1,38 +1,44 @@
-// Training a split network with a Fedlearner worker. Its protocol has no handshake, no matching and no joint checkpoints,
-// so this is a run of its own kind, which shares only the network's step with ours.
-import { deriveSeed } from '../core/random.js';
+// Training a split network with Fedlearner's workers. Its protocol has no handshake, no matching and no joint checkpoints,
+// so this is a run of its own kind, which shares only the network's step with ours. This file is rank 0: it prepares the
+// run, holds the `Master`, does the part of one worker (`worker.ts`), and writes the model. `blocks/` has the order of
+// the data, and `workers/` what passes between rank 0 and the other ranks.
+import { join } from 'node:path';
+import type { WorkerRegistry } from '../cluster/worker-registry.js';
+import { FedbridgeError, invalidArgument, toFedbridgeError } from '../core/errors.js';
+import { otherRole } from '../core/role.js';
 import { quoted } from '../core/text.js';
 import { idsOf } from '../data/table/source.js';
-import { digestRows } from '../data/table/digest-rows.js';
 import type { Bridge } from '../link/connect.js';
 import { announceTask, warnOfPerfectScore } from '../methods/labels.js';
 import type { Party } from '../methods/method.js';
 import { checkTarget, readNetworkInputs } from '../methods/network/inputs.js';
 import type { NetworkInputs } from '../methods/network/inputs.js';
-import { completeSchedule, loadModel } from '../methods/network/learner.js';
-import { NETWORK_OPTIONS } from '../methods/network/options.js';
 import { digestLabels } from '../methods/network/privacy/labels-digest.js';
-import { Objective, needsSecret } from '../methods/network/steps/objective.js';
+import { needsSecret } from '../methods/network/steps/objective.js';
 import type { TrainableModel } from '../onnx/trainable-model.js';
-import { TRAINING_OPTIONS, runDirectoryOf } from '../options/training.js';
+import { runDirectoryOf } from '../options/training.js';
+import { mostWorkers } from '../options/workers.js';
+import type { JobContext } from '../run/context.js';
 import type { JobObserver } from '../run/events.js';
-import type { MetricsLog } from '../run/store/metrics-log.js';
+import { RUN_FILES } from '../run/store/files.js';
+import { MetricsLog } from '../run/store/metrics-log.js';
 import { loadSecret } from '../run/store/secret.js';
 import type { InputBinding } from '../run/store/trained-half.js';
 import type { Summary } from '../run/summary.js';
 import { startingProgress } from '../run/training/progress.js';
-import { scheduleFrom } from '../run/training/schedule.js';
 import { writeFinishedRun } from '../run/training/summarize.js';
-import { runBatches } from './batch-loop.js';
 import { fitBinding } from './binding.js';
+import { BlockDealer, digestBlocks } from './blocks/dealer.js';
 import { FedlearnerCheckpoints } from './checkpoints.js';
 import type { Position } from './checkpoints.js';
+import { lastTensors } from './ending.js';
+import { Master } from './master.js';
 import { checkFedlearnerOptions, withFedlearnerDefaults } from './options.js';
-import { recordBatches } from './record-stream.js';
-
-const OPTIONS = { ...TRAINING_OPTIONS, ...NETWORK_OPTIONS };
+import { OPTIONS, loadHalf, scheduleOf, sharedSettings, withFedlearnerPeer, work } from './worker.js';
+import { serveRanks } from './workers/serve-ranks.js';
 
 export class FedlearnerRun {
+  private sinceMs = performance.now();
   private readonly progress = startingProgress();
   private readonly position: Position;
 
@@ -44,8 +50,7 @@ export class FedlearnerRun {
     private readonly labelsDigest: string | undefined,
     private readonly observe: JobObserver,
   ) {
-    const blocksDigest = deriveSeed(JSON.stringify(inputs.source.blockIds)).toString('hex');
-    this.position = { blocksDigest, turn: 0, rowCount: 0 };
+    this.position = { blocksDigest: digestBlocks(inputs), turn: 0, rowCount: 0 };
   }
 
   /** Checks all that can be checked without the peer. */
@@ -55,6 +60,12 @@ export class FedlearnerRun {
     checkFedlearnerOptions(options);
     const given = await readNetworkInputs(party);
     const inputs = { ...given, options };
+    if (mostWorkers(options) > 1 && source.layout === 'file') {
+      throw invalidArgument(
+        "In Fedlearner's protocol, workers share the data by blocks. Give --data-path a directory.",
+      );
+    }
+    if (options.sendAtEnd && given.modelFile) lastTensors(options.sendAtEnd, given.modelFile.model);
     if (options.verifyExampleIds) idsOf(source.first);
     else {
       logger.warn(
@@ -77,48 +88,93 @@ export class FedlearnerRun {
     return new FedlearnerRun(dir, inputs, checkpoints, binding, labelsDigest, observe);
   }
 
-  async runOn(bridge: Bridge): Promise<Summary> {
-    const sinceMs = performance.now();
-    const { inputs, progress, position, dir, binding, observe } = this;
-    const { options } = inputs;
-    const { preprocess, cut, target } = binding;
-    const schedule = completeSchedule(scheduleFrom(OPTIONS, { ...options, loss: target?.loss }));
-    const secret = needsSecret(options) ? await loadSecret(options.secretFile, dir) : undefined;
-    const objective = target && new Objective(target, options, secret, this.labelsDigest);
-    const privateSeed = deriveSeed(schedule.seed, digestRows(inputs.source.first)).toString('hex');
-    const model = await loadModel(inputs, { ...binding, privateSeed }, schedule);
+  /** `peer` is rank 0's link, if it has been made already. */
+  async run(context: JobContext, registry?: WorkerRegistry, peer?: Bridge): Promise<Summary> {
+    const { inputs, progress, position, dir, binding, checkpoints, labelsDigest, observe } = this;
+    const { options, logger } = inputs;
+    const secret = needsSecret(options) ? Buffer.from(await loadSecret(options.secretFile, dir)) : undefined;
+    const state = { binding, labelsDigest, secret: secret?.toString('hex'), settings: sharedSettings(inputs) };
+    const model = await loadHalf(inputs, binding);
+    let metrics: MetricsLog | undefined;
     try {
       this.restore(model);
-      const batches = recordBatches(bridge, inputs, {
-        preprocess,
-        readLabels: objective?.readLabels,
-        firstTurn: position.turn,
-      });
-      const save = this.save.bind(this, model);
-      await runBatches(bridge, batches, { dir, inputs, observe, model, cut, objective, progress, position, save });
-
-      const { roundTripMs, reconnects } = bridge.state();
-      const { step, epochsDone, last } = progress;
-      Object.assign(progress, { epochs: epochsDone, leak: objective?.leak?.finishEpoch() });
-      Object.assign(progress.link, { roundTripMs, reconnects });
-      observe({ kind: 'epoch', epoch: epochsDone, step, valid: last?.valid, leak: progress.leak });
-      progress.ms.total = performance.now() - sinceMs;
-      const rowCount = Math.round(position.rowCount / epochsDone);
-      const isEval = options.mode === 'eval';
-      const rows = { own: rowCount, shared: rowCount, train: isEval ? 0 : rowCount, valid: isEval ? rowCount : 0 };
-      const summary = await writeFinishedRun(dir, {
-        table: OPTIONS,
-        options,
-        protocol: 'fedlearner',
-        plan: { ...binding, schedule, rows },
-        progress,
-        model: { onnx: model.toBytes(), preprocess, cut },
-      });
-      warnOfPerfectScore(inputs.logger, summary, target);
-      return summary;
+      if (binding.target && options.mode !== 'eval')
+        metrics = await MetricsLog.open(join(dir, RUN_FILES.metrics), progress.metricsBytes, logger);
+      this.sinceMs = performance.now();
+      const master = new Master({ inputs, state, model, checkpoints, progress, position, metrics, observe });
+      await this.runWorkers(context, master, { registry, model: registry ? undefined : model, connected: peer });
+      await master.finish();
+      const summary = await this.write(model);
+      if (!master.peerFault) return summary;
+      throw new FedbridgeError(
+        'PEER_FAILED',
+        `The ${otherRole(options.role)} failed after the last step: ${master.peerFault}. This party's model is complete, in ${dir}. ` +
+          "The partner's log says why. If it expects a last tensor, such as reflux_embedding, give --send-at-end.",
+      );
     } finally {
+      await metrics?.close();
       await model.close();
     }
+  }
+
+  /** Rank 0's own part, beside the other ranks if there is a registry of them. The first failure ends all. */
+  private async runWorkers(
+    context: JobContext,
+    master: Master,
+    { registry, model, connected }: { registry?: WorkerRegistry; model?: TrainableModel; connected?: Bridge },
+  ): Promise<void> {
+    const { inputs, observe } = this;
+    const end = new AbortController();
+    const signal = AbortSignal.any([context.stop.signal, end.signal]);
+    let isOwnPartDone = false;
+    const ownPart = async (peer: Bridge): Promise<void> => {
+      // The wait for the first peer is no part of the run's time.
+      if (this.progress.epochsDone === 0) this.sinceMs += master.recorder.stopwatch.lap().computeMs;
+      observe({ kind: 'phase', phase: 'training' });
+      await work(peer, { inputs, rank: 0, call: master.callsOf(0), recorder: master.recorder, model });
+      isOwnPartDone = true;
+    };
+    const served = {
+      callsOf: master.callsOf.bind(master),
+      lose: master.lose.bind(master),
+      isOwnPartDone: () => isOwnPartDone,
+    };
+    const parts = [
+      connected ? ownPart(connected) : withFedlearnerPeer(inputs, context, { signal }, ownPart),
+      registry && serveRanks(registry, served, signal),
+    ];
+    try {
+      await Promise.all(parts);
+    } catch (caught) {
+      const error = toFedbridgeError(caught);
+      end.abort(error);
+      await Promise.allSettled([connected?.fail(error), ...parts]);
+      throw caught;
+    } finally {
+      end.abort();
+    }
+  }
+
+  private async write(model: TrainableModel): Promise<Summary> {
+    const { inputs, progress, binding } = this;
+    const { options } = inputs;
+    const { step, epochsDone, last, leak } = progress;
+    progress.epochs = epochsDone;
+    progress.ms.total = performance.now() - this.sinceMs;
+    this.observe({ kind: 'epoch', epoch: epochsDone, step, valid: last?.valid, leak });
+    const rowCount = Math.round(this.position.rowCount / epochsDone);
+    const isEval = options.mode === 'eval';
+    const rows = { own: rowCount, shared: rowCount, train: isEval ? 0 : rowCount, valid: isEval ? rowCount : 0 };
+    const summary = await writeFinishedRun(this.dir, {
+      table: OPTIONS,
+      options,
+      protocol: 'fedlearner',
+      plan: { ...binding, schedule: scheduleOf(inputs, binding), rows },
+      progress,
+      model: { onnx: model.toBytes(), preprocess: binding.preprocess, cut: binding.cut },
+    });
+    warnOfPerfectScore(inputs.logger, summary, binding.target);
+    return summary;
   }
 
   private restore(model: TrainableModel): void {
@@ -142,16 +198,8 @@ export class FedlearnerRun {
       Object.assign(this.position, position);
     }
     const place = isLeading
-      ? `, at the block ${quoted(source.blockIds[this.position.turn % source.blockIds.length])}`
+      ? `, at the block ${quoted(new BlockDealer(this.inputs).blockAt(this.position.turn).id)}`
       : '';
     logger.info(`Going on from the weights of step ${step}${place}.`);
-  }
-
-  private async save(model: TrainableModel, metrics: MetricsLog | undefined, position?: Position): Promise<void> {
-    const metricsBytes = (await metrics?.sync()) ?? 0;
-    const { formatVersion } = this.binding.preprocess;
-    const state = { formatVersion, step: this.progress.step, metricsBytes, wiring: this.binding, position };
-    await this.checkpoints.save(state, model.state());
-    this.observe({ kind: 'checkpoint', step: state.step });
   }
 }

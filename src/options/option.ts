@@ -35,6 +35,8 @@ export interface Traits<Value> {
   alias?: string;
   /** The help of a second flag, `--no-NAME`, which sets it to false. */
   negation?: string;
+  /** For a `--no-NAME` switch, the help of Fedlearner's `--NAME`, which takes true or false. */
+  affirmation?: string;
 }
 
 export interface Option<Value = unknown> extends Traits<Value> {

@@ -1,7 +1,6 @@
 // The options of `train` that every method has. A method declares the rest in its own folder.
 import { join } from 'node:path';
 import { COLUMN_OPTIONS, MATCHING_OPTIONS, READING_OPTIONS } from './data.js';
-import { FEDLEARNER_NAMES } from './link.js';
 import { group, option } from './option.js';
 import { fraction, onOff, oneOf, path, positive, text, whole } from './values.js';
 
@@ -30,7 +29,10 @@ export const TRAINING_OPTIONS = {
     }),
     out: option(path('dir'), 'the run directory; default: fedbridge-out/ROLE', { alias: 'checkpointPath' }),
     fresh: option(onOff, 'start over instead of resuming', { negation: 'resume, whatever the config file says' }),
-    lr: option(positive('rate'), 'default: 0.003 with adam, 0.15 for trees', { setBy: 'leader by default' }),
+    lr: option(positive('rate'), 'default: 0.003 with adam, 0.15 for trees', {
+      setBy: 'leader by default',
+      alias: 'learningRate',
+    }),
     baseline: option(onOff, "also score the leader's columns alone", { role: 'leader' }),
     loss: option(oneOf('name', ['auto', 'bce', 'ce', 'mse']), '', { ...SCHEDULED, default: 'auto' }),
     seed: option(whole('n'), '', { ...SCHEDULED, default: 0 }),
@@ -54,18 +56,6 @@ export const TRAINING_OPTIONS = {
     ...MATCHING_OPTIONS,
   }),
 };
-
-/** Fedlearner's flags for which we have no name of our own. The library's types leave them out. */
-export const FEDLEARNER_OPTIONS = group(
-  FEDLEARNER_NAMES,
-  {
-    mode: option(oneOf('mode', ['train', 'eval']), '', { default: 'train' }),
-    dataPathWildcard: option(text('pattern'), 'the blocks to read; default: all'),
-    exportPath: option(path('dir'), 'a second place for the trained model'),
-    verifyExampleIds: option(onOff, 'send or check _verify_example_ids'),
-  },
-  { isRare: true },
-);
 
 export function runDirectoryOf({ out, role }: { out?: string; role?: string }): string {
   return out ?? join('fedbridge-out', String(role));

@@ -12,6 +12,8 @@ export interface ValueType<Value> {
   /** Throws an Error whose message says what is wrong. `earlier` is what a repeated flag has collected so far. */
   fromText?(text: string, earlier?: Value): Value;
   isRepeatable?: boolean;
+  /** The flag may stand alone, which means true. */
+  isOptional?: boolean;
   /** A path in a config file is relative to that file. */
   isPath?: boolean;
   /** The switch is on by default, and its flag is `--no-NAME`. */
@@ -31,6 +33,18 @@ function readList(text: string, earlier: string[] = []): string[] {
 
 export const onOff: ValueType<boolean> = { schema: z.boolean(), needs: 'true or false' };
 export const onByDefault: ValueType<boolean> = { ...onOff, isNegated: true };
+
+/** A switch as Fedlearner spells it: alone, or with a value. */
+export const yesOrNo: ValueType<boolean> = {
+  ...onOff,
+  placeholder: 'bool',
+  isOptional: true,
+  fromText(text) {
+    if (/^(true|t|yes|y|1)$/i.test(text)) return true;
+    if (/^(false|f|no|n|0)$/i.test(text)) return false;
+    throw new Error('It must be true or false.');
+  },
+};
 
 export function text(placeholder: string): ValueType<string> {
   return { schema: z.string(), needs: 'text', placeholder };
@@ -100,6 +114,11 @@ export function wholeList(placeholder: string, mostItems: number, most: number):
     isRepeatable: true,
     fromText: (text, earlier = []) => [...earlier, ...readList(text).map(readNumber)],
   };
+}
+
+/** Each use of the flag adds one item, which may hold commas. */
+export function repeated(placeholder: string): ValueType<string[]> {
+  return { ...list(placeholder), fromText: (text, earlier = []) => [...earlier, text] };
 }
 
 export const inputColumns: ValueType<Record<string, string[]>> = {

@@ -5,7 +5,7 @@ import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { blockPath, listBlocks } from '../../src/data/read/blocks.js';
-import { exampleIdBucket } from '../../src/fedlearner/farmhash.js';
+import { exampleIdBucket } from '../../src/fedlearner/blocks/farmhash.js';
 import { readTable } from '../../src/data/table/read-table.js';
 import { digestRows } from '../../src/data/table/digest-rows.js';
 import { TargetFitter } from '../../src/data/features/target.js';

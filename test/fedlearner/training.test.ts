@@ -291,7 +291,6 @@ describe('refusals', () => {
     [{ minOverlap: 10 }, '--min-overlap needs'],
     [{ baseline: true }, '--baseline needs'],
     [{ resetLimit: 3 }, '--reset-limit needs'],
-    [{ workers: 2 }, '--workers needs'],
     [{ mode: 'eval', fresh: true }, '--fresh would delete'],
     [{ model: undefined }, 'needs --model.'],
     [{ batchSize: undefined }, 'needs --batch-size.'],

@@ -22,7 +22,6 @@ test('a worker with other data ends the job, and is named', async () => {
 });
 
 test.each([
-  [{ protocol: 'fedlearner' }, /--workers/],
   [{ workerRank: 2 }, /--worker-rank 2/],
   [{ minWorkers: 3 }, /--min-workers/],
   [{ masterAddr: 'elsewhere.invalid:9000' }, /--cluster-token-file/],

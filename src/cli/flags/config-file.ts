@@ -84,7 +84,7 @@ function valueOf(option: Flag, value: unknown, baseDir: string): unknown {
   const { isRepeatable, isPath } = option.declared.type;
   if (!option.required) {
     if (typeof value !== 'boolean') throw new Error('It must be true or false.');
-    return value ? !option.negate : undefined;
+    return value ? !option.negate : option.optional ? false : undefined;
   }
   const items: unknown[] = Array.isArray(value) && isRepeatable ? value : [value];
   if (!items.every(isScalar)) throw new Error(`It must be text or ${isRepeatable ? 'a list' : 'a number'}.`);

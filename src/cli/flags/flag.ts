@@ -6,7 +6,7 @@ import { flagOf } from '../../core/text.js';
 import { FEDLEARNER_NAMES } from '../../options/link.js';
 import { flagFor } from '../../options/option.js';
 import type { Option, OptionTable } from '../../options/option.js';
-import { onByDefault } from '../../options/values.js';
+import { onByDefault, yesOrNo } from '../../options/values.js';
 
 /** The help shows these first, and the other groups in the schema's order. */
 const FIRST_GROUPS = ['Link', 'Data', 'Model', 'Training'];
@@ -25,7 +25,8 @@ export class Flag extends CommanderOption {
     const { type, help, group, env, isRare } = declared;
     const defaultValue = type.placeholder && (declared.default as string | number | undefined);
     const description = [help, defaultValue !== undefined && `default: ${defaultValue}`].filter(Boolean).join('; ');
-    super(flagFor(key, declared) + (type.placeholder ? ` <${type.placeholder}>` : ''), description);
+    const value = type.isOptional ? ` [${type.placeholder}]` : ` <${type.placeholder}>`;
+    super(flagFor(key, declared) + (type.placeholder ? value : ''), description);
     this.hideHelp(isRare ?? false);
     if (group) this.helpGroup(`${group}:`);
     // Templates turn an unset variable into an empty one. An empty secret is still refused, not replaced by the default.
@@ -59,7 +60,10 @@ export function flagsFor(table: OptionTable): Flag[] {
   const aliases = entries.flatMap(([key, { alias, type }]) =>
     alias ? new Flag(alias, { type, help: flagOf(key), group: FEDLEARNER_NAMES, isRare: true }, key) : [],
   );
-  return [...own, ...aliases];
+  const affirmations = entries.flatMap(([key, { affirmation: help }]) =>
+    help ? new Flag(key, { type: yesOrNo, help, group: FEDLEARNER_NAMES, isRare: true }) : [],
+  );
+  return [...own, ...aliases, ...affirmations];
 }
 
 /** A warning for each flag that takes one value and was given several. It shows no value, which may be a secret. */

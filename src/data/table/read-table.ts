@@ -50,8 +50,10 @@ export function openRows(path: string, options: ReadOptions): Promise<RowSource>
 }
 
 /** Opens the files of a directory as the parts of one table. */
-export function openOneTable(dir: string, options: ReadOptions, wildcard?: string): Promise<RowSource> {
-  return explained(dir, options, async () => openParts(dir, await listBlocks(dir, wildcard), openOptionsOf(options)));
+export function openOneTable(dir: string, options: ReadOptions, blocks?: string | string[]): Promise<RowSource> {
+  return explained(dir, options, async () =>
+    openParts(dir, Array.isArray(blocks) ? blocks : await listBlocks(dir, blocks), openOptionsOf(options)),
+  );
 }
 
 export function buildTable(source: RowSource, options: ReadOptions): Promise<Table> {

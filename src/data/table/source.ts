@@ -58,11 +58,12 @@ export class Source {
     this.blockReading = { ...reading, schema: first.schema, logger: firstWarnings(reading.logger) };
   }
 
-  static async open(path: string, reading: ReadOptions, wildcard?: string): Promise<Source> {
+  /** `blocks` is a wildcard, or the ids of the blocks in the order in which to read them. */
+  static async open(path: string, reading: ReadOptions, blocks?: string | string[]): Promise<Source> {
     const whole = (table: Table): Source => new Source(path, [WHOLE_FILE], table, WHOLE_FILE, reading);
     if (!(await isDirectory(path))) return whole(await readTable(path, reading));
-    if (reading.oneTable) return whole(await buildTable(await openOneTable(path, reading, wildcard), reading));
-    const blockIds = await listBlocks(path, wildcard);
+    if (reading.oneTable) return whole(await buildTable(await openOneTable(path, reading, blocks), reading));
+    const blockIds = Array.isArray(blocks) ? blocks : await listBlocks(path, blocks);
     const blockReading = { ...reading, duplicates: 'keep' } as const;
     const [firstId, first] = await firstWithRows(path, blockIds, blockReading, buildTable);
     return new Source(path, blockIds, first, firstId, blockReading);

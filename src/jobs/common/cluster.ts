@@ -25,11 +25,6 @@ export function clusterSettings(options: JobOptions): ClusterSettings | undefine
   if (maxWorkers === 1) return undefined;
   if (rank >= maxWorkers)
     throw invalidArgument(`--worker-rank ${rank} is too high for ${maxWorkers} workers, whose ranks start at 0.`);
-  if (options.protocol === 'fedlearner') {
-    throw invalidArgument(
-      "--workers needs fedbridge's own protocol. With Fedlearner, run each rank alone, with --worker-rank.",
-    );
-  }
   if (masterAddr === undefined)
     throw invalidArgument('Several workers need --master-addr, where rank 0 listens for the others.');
   const link = linkSettings(options);

@@ -6,8 +6,9 @@ import { network } from '../../methods/network/method.js';
 import { NETWORK_OPTIONS } from '../../methods/network/options.js';
 import { scorecard, trees } from '../../methods/trees/method.js';
 import { TREE_OPTIONS } from '../../methods/trees/options.js';
+import { FEDLEARNER_OPTIONS } from '../../options/fedlearner.js';
 import { flagFor, pick } from '../../options/option.js';
-import { FEDLEARNER_OPTIONS, TRAINING_OPTIONS } from '../../options/training.js';
+import { TRAINING_OPTIONS } from '../../options/training.js';
 import { WORKER_OPTIONS } from '../../options/workers.js';
 
 const METHODS = { network, trees, scorecard };

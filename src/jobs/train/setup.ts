@@ -11,6 +11,7 @@ import { fold } from '../../data/read/cells.js';
 import type { Schema } from '../../data/table/table.js';
 import { CheckpointStore } from '../../run/store/checkpoint-store.js';
 import { Source } from '../../data/table/source.js';
+import { chooseBlocks } from '../../fedlearner/blocks/catalog.js';
 import type { Party, Trainer, TrainingOptions } from '../../methods/method.js';
 import { pick, withDefaults } from '../../options/option.js';
 import type { OptionTable, Values } from '../../options/option.js';
@@ -41,8 +42,10 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
     idOptional: align === 'ordered' && options.idColumn === undefined,
   } as const;
   const sinceMs = performance.now();
+  const path = data ?? packagePath(`models/${role}.csv`);
+  const chosen = await chooseBlocks(path, options, logger);
   const open = (schema?: Schema): Promise<Source> =>
-    Source.open(data ?? packagePath(`models/${role}.csv`), { ...reading, schema }, options.dataPathWildcard);
+    Source.open(chosen?.dir ?? path, { ...reading, schema }, chosen?.blockIds ?? options.dataPathWildcard);
   let source = await open();
   const earlierSchema = await schemaOfReleasedRun(options, source.first.schema, logger);
   if (earlierSchema) source = await open(earlierSchema);

@@ -4,7 +4,8 @@ import type { WorkerRegistry } from '../../cluster/worker-registry.js';
 import { FedbridgeError, hasCode, invalidArgument } from '../../core/errors.js';
 import { otherRole } from '../../core/role.js';
 import { flagOf } from '../../core/text.js';
-import { acceptsBlock, checkFedlearnerOptions, speaksFedlearnerOnly } from '../../fedlearner/options.js';
+import { checkLaunchFlags, warnOfLaunchFlags, warnOfUnusedFlags } from '../../fedlearner/launch-flags.js';
+import { blockAcceptor, checkFedlearnerOptions, speaksFedlearnerOnly } from '../../fedlearner/options.js';
 import type { FedlearnerRun } from '../../fedlearner/run.js';
 import type { Bridge, BridgeOptions } from '../../link/connect.js';
 import type { Party, TrainingOptions } from '../../methods/method.js';
@@ -14,13 +15,13 @@ import { mostWorkers } from '../../options/workers.js';
 import type { JobContext } from '../../run/context.js';
 import type { Summary } from '../../run/summary.js';
 import { lengthOptionOf } from '../../run/training/schedule.js';
-import { asMaster, clusterSettings } from '../common/cluster.js';
+import { asMaster, asWorker, clusterSettings } from '../common/cluster.js';
 import type { Job } from '../common/run-job.js';
 import { methodOf, TRAIN_OPTIONS } from './options.js';
 import { prepareTraining, readParty } from './setup.js';
 import type { Training } from './setup.js';
 import { TrainingRun } from './training-run.js';
-import { trainAsWorker } from './worker.js';
+import { fedlearnerWork, trainAsWorker } from './worker.js';
 
 /** How long a party whose run is over stays for a peer that may want to hear so, or to train for more epochs. */
 const LAST_CALL_MS = 3000;
@@ -30,6 +31,7 @@ export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summar
   options: TRAIN_OPTIONS,
 
   check(options) {
+    checkLaunchFlags(options);
     const method = methodOf(options);
     if (mostWorkers(options) > 1 && !method.supportsWorkers) {
       throw invalidArgument(
@@ -44,15 +46,17 @@ export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summar
     return { writes: runDirectoryOf(options) };
   },
 
-  async run(options, context) {
+  async run(given, context) {
+    const options = given.exportModel === false ? { ...given, exportPath: undefined } : given;
+    warnOfLaunchFlags(options, context.logger);
     const party = await readParty(options, context);
+    const cluster = clusterSettings(options);
     if (speaksFedlearnerOnly(options)) {
+      if (cluster?.rank) return void (await asWorker(cluster, context.stop, fedlearnerWork(party, context, cluster)));
       const run = await prepareFedlearnerRun(party, context);
-      const acceptBlock = (id: string): boolean => acceptsBlock(party, id);
-      return context.withPeer((peer) => run.runOn(peer), { link: () => ({ protocol: 'fedlearner', acceptBlock }) });
+      return asMaster(cluster, (registry) => run.run(context, registry));
     }
     const training = await prepareTraining(party, context);
-    const cluster = clusterSettings(options);
     if (cluster?.rank) return void (await trainAsWorker(training, cluster));
     return asMaster(cluster, async (registry) => {
       const run = await TrainingRun.open(training, registry);
@@ -69,7 +73,7 @@ async function prepareFedlearnerRun(party: Party, { observe }: JobContext): Prom
 async function trainToTheEnd(training: Training, run: TrainingRun, registry?: WorkerRegistry): Promise<Summary> {
   const { options, context, logger } = training;
   const { resetLimit = TRAIN_OPTIONS.resetLimit.default, startTimeoutMs } = options;
-  const link: Partial<BridgeOptions> = { runKey: run.key, acceptBlock: (id) => acceptsBlock(training, id) };
+  const link: Partial<BridgeOptions> = { runKey: run.key, acceptBlock: blockAcceptor(training) };
   let isFedlearner = false;
   /** Set while this party is finished, and connects only to tell the peer so. */
   let finished: { summary: Summary; isConfirmed: boolean } | undefined;
@@ -86,7 +90,8 @@ async function trainToTheEnd(training: Training, run: TrainingRun, registry?: Wo
 
   async function work(peer: Bridge): Promise<Summary> {
     isFedlearner = peer.protocol === 'fedlearner';
-    if (isFedlearner) return (await prepareFedlearnerRun(training, context)).runOn(peer);
+    if (isFedlearner) return (await prepareFedlearnerRun(training, context)).run(context, registry, peer);
+    if (link.protocol === undefined) warnOfUnusedFlags(options, logger);
     // From here on, only the same party may take this peer's place.
     Object.assign(link, { expectedRunKey: peer.peerRunKey, protocol: 'fedbridge' });
     await run.continueOn(peer);

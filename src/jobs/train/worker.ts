@@ -1,8 +1,10 @@
 import type { Assignment } from '../../cluster/notices.js';
 import { Ring } from '../../cluster/ring.js';
 import type { ClusterSettings } from '../../cluster/settings.js';
+import type { Work } from '../../cluster/worker.js';
 import { invalidArgument } from '../../core/errors.js';
-import type { Learner } from '../../methods/method.js';
+import type { Learner, Party } from '../../methods/method.js';
+import type { JobContext } from '../../run/context.js';
 import { changesSince } from '../../run/training/plan.js';
 import { Recorder } from '../../run/training/recorder.js';
 import { asWorker } from '../common/cluster.js';
@@ -30,6 +32,7 @@ export async function trainAsWorker(training: Training, cluster: ClusterSettings
   }
 
   async function work(assignment: Assignment, signal: AbortSignal): Promise<void> {
+    if (assignment.protocol) return fedlearnerWork(training, context, cluster)(assignment, signal);
     const team = await Ring.form(cluster, assignment, signal);
     try {
       const state = await receiveRunState(team);
@@ -50,4 +53,12 @@ export async function trainAsWorker(training: Training, cluster: ClusterSettings
   }
 
   await asWorker(cluster, context.stop, work).finally(() => loaded?.learner.close());
+}
+
+export function fedlearnerWork(party: Party, context: JobContext, cluster: ClusterSettings): Work {
+  return async (assignment, signal) => {
+    if (!assignment.protocol)
+      throw invalidArgument(`Rank ${cluster.rank} differs from rank 0 in --protocol or --mode.`);
+    await (await import('../../fedlearner/worker.js')).workAsLaterRank(party, context, cluster, assignment, signal);
+  };
 }

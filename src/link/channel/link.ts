@@ -63,6 +63,8 @@ export interface LinkState extends LinkCounters {
   protocol: Protocol;
   state: State;
   roundTripMs: number;
+  /** In Fedlearner's protocol, set while there is no connection to the peer. */
+  isUnreachable?: true;
 }
 
 export interface Link {

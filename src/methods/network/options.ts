@@ -59,7 +59,12 @@ export const NETWORK_OPTIONS = {
       default: 'adam',
       isRare: true,
     }),
-    shuffle: option(onByDefault, 'take the rows in order', { setBy: 'leader', default: true, isRare: true }),
+    shuffle: option(onByDefault, 'take the rows in order', {
+      setBy: 'leader',
+      default: true,
+      isRare: true,
+      affirmation: 'shuffle the blocks in each epoch',
+    }),
     weightDecay: option(notNegative('rate'), "default: the optimizer's, as in PyTorch", { ...FIXED, isReported: true }),
     clipNorm: option(positive('norm'), "the largest norm of this party's gradients", { ...FIXED, isReported: true }),
   }),

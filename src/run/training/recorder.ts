@@ -53,7 +53,7 @@ export class Recorder {
   }
 }
 
-function worstLeak(one: LeakScores | undefined, other: LeakScores | undefined): LeakScores | undefined {
+export function worstLeak(one: LeakScores | undefined, other: LeakScores | undefined): LeakScores | undefined {
   if (!one || !other) return one ?? other;
   return {
     normAuc: Math.max(one.normAuc, other.normAuc),

@@ -43,6 +43,10 @@ export class ControlCalls {
     return this.control.roundTripMs;
   }
 
+  get hasConnection(): boolean {
+    return this.line !== undefined;
+  }
+
   dial(dialler: Dialler): void {
     void dialler.keepTrying(async (connection) => {
       if (this.isStopped) return true;

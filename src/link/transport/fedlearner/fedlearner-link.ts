@@ -89,6 +89,7 @@ export class FedlearnerLink implements Link {
       protocol: 'fedlearner',
       state: this.calls.state,
       roundTripMs: this.calls.roundTripMs,
+      ...(!this.calls.hasConnection && !this.reported.end && { isUnreachable: true }),
       ...this.totals.counters,
     };
   }

@@ -1,7 +1,7 @@
-import type { Exchange } from '../link/bridge/exchange.js';
-import { awaitedLater } from '../core/deferred.js';
-import { FedbridgeError } from '../core/errors.js';
-import type { Role } from '../core/role.js';
+import type { Exchange } from '../../link/bridge/exchange.js';
+import { awaitedLater } from '../../core/deferred.js';
+import { FedbridgeError } from '../../core/errors.js';
+import type { Role } from '../../core/role.js';
 import { exampleIdBucket } from './farmhash.js';
 
 const NAME = '_verify_example_ids';

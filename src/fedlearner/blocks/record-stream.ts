@@ -1,17 +1,19 @@
 // Fedlearner's batches: the records of successive blocks end to end, with only the final short batch dropped.
-import type { Bridge } from '../link/connect.js';
-import { awaitedLater } from '../core/deferred.js';
-import { FedbridgeError } from '../core/errors.js';
-import { arrayOf, bytesOf, joined } from '../core/tensor.js';
-import type { NumericArray, NumericDType, Tensors } from '../core/tensor.js';
-import { quoted } from '../core/text.js';
-import { encodeRows } from '../data/features/preprocess.js';
-import type { Preprocess } from '../data/features/preprocess.js';
-import type { Table } from '../data/table/table.js';
-import { allRows } from '../data/table/source.js';
-import { gather } from '../methods/network/steps/dataset.js';
-import type { Labels, ReadLabels, Rows } from '../methods/network/steps/dataset.js';
-import type { NetworkInputs } from '../methods/network/inputs.js';
+import type { Bridge } from '../../link/connect.js';
+import { awaitedLater } from '../../core/deferred.js';
+import { FedbridgeError } from '../../core/errors.js';
+import { arrayOf, bytesOf, joined } from '../../core/tensor.js';
+import type { NumericArray, NumericDType, Tensors } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import { encodeRows } from '../../data/features/preprocess.js';
+import type { Preprocess } from '../../data/features/preprocess.js';
+import type { Table } from '../../data/table/table.js';
+import { allRows } from '../../data/table/source.js';
+import { gather } from '../../methods/network/steps/dataset.js';
+import type { Labels, ReadLabels, Rows } from '../../methods/network/steps/dataset.js';
+import type { NetworkInputs } from '../../methods/network/inputs.js';
+import { wireIdOf } from './catalog.js';
+import type { Block } from './dealer.js';
 
 export interface Records extends Rows {
   ids: string[];
@@ -22,55 +24,41 @@ export interface Records extends Rows {
   turn: number;
 }
 
-interface Block {
-  id: string;
-  /** How many blocks came before it, over all epochs. */
-  turn: number;
-  epoch: number;
-  /** The same within its epoch. */
-  blocksDone: number;
-}
+/** Asks the party's master for the leader's next block, or tells it of the one that a follower was offered. */
+type TakeBlock = (offered?: string) => Promise<Block | undefined>;
 
 /** The leader offers its blocks. A single file is not announced: both parties just read theirs in each epoch. */
 async function* ownBlocks(
   bridge: Bridge,
   { options, source, logger }: NetworkInputs,
-  firstTurn: number,
+  takeBlock: TakeBlock,
 ): AsyncGenerator<Block> {
-  const { blockIds, layout } = source;
-  for (let turn = firstTurn; turn < blockIds.length * (options.epochs ?? 1); turn++) {
-    const blocksDone = turn % blockIds.length;
-    const id = blockIds[blocksDone];
-    const epoch = Math.floor(turn / blockIds.length) + 1;
-    if (layout === 'file' || (await bridge.offerBlock(id))) yield { id, turn, epoch, blocksDone };
+  for (let block; (block = await takeBlock());) {
+    const id = wireIdOf(block.id, options);
+    if (source.layout === 'file' || (await bridge.offerBlock(id))) yield block;
     else logger.warn(`The follower refused the block ${quoted(id)}, so it is left out.`);
   }
-  if (layout === 'blocks') await bridge.offerBlock('');
+  if (source.layout === 'blocks') await bridge.offerBlock('');
 }
 
-/** Later epochs repeat the ids, which is the only sign of them that a follower gets. */
-async function* offeredBlocks(bridge: Bridge): AsyncGenerator<Block> {
-  const seen = new Set<string>();
-  let epoch = 1;
-  for (let turn = 0, id; (id = await bridge.nextBlock()) !== undefined; turn++) {
-    if (seen.has(id)) {
-      seen.clear();
-      epoch++;
-    }
-    yield { id, turn, epoch, blocksDone: seen.size };
-    seen.add(id);
-  }
+async function* offeredBlocks(
+  bridge: Bridge,
+  { options, source }: NetworkInputs,
+  takeBlock: TakeBlock,
+): AsyncGenerator<Block> {
+  const byWireId = new Map(source.blockIds.map((id) => [wireIdOf(id, options), id]));
+  for (let id; (id = await bridge.nextBlock()) !== undefined;) yield (await takeBlock(byWireId.get(id) ?? id)) as Block;
 }
 
 /** Reads each block while the one before it is in use. */
 async function* tables(
   bridge: Bridge,
   inputs: NetworkInputs,
-  firstTurn: number,
+  takeBlock: TakeBlock,
 ): AsyncGenerator<Block & { table: Table }> {
   const { options, source } = inputs;
   const isLed = options.role === 'follower' && source.layout === 'blocks';
-  const blocks = isLed ? offeredBlocks(bridge) : ownBlocks(bridge, inputs, firstTurn);
+  const blocks = (isLed ? offeredBlocks : ownBlocks)(bridge, inputs, takeBlock);
   const readNext = async (): Promise<(Block & { table: Table }) | undefined> => {
     const next = await blocks.next();
     return next.done ? undefined : { ...next.value, table: await source.read(next.value.id) };
@@ -85,12 +73,12 @@ async function* tables(
 export async function* recordBatches(
   bridge: Bridge,
   inputs: NetworkInputs,
-  { preprocess, readLabels, firstTurn }: { preprocess: Preprocess; readLabels?: ReadLabels; firstTurn: number },
+  { preprocess, readLabels, takeBlock }: { preprocess: Preprocess; readLabels?: ReadLabels; takeBlock: TakeBlock },
 ): AsyncGenerator<Records> {
   const batchSize = inputs.options.batchSize as number;
   let pieces: (Rows & { ids: string[]; turn: number })[] = [];
   let held = 0;
-  for await (const { table, turn, epoch, blocksDone } of tables(bridge, inputs, firstTurn)) {
+  for await (const { table, turn, epoch, blocksDone } of tables(bridge, inputs, takeBlock)) {
     const rows = allRows(table);
     const block = { features: encodeRows(preprocess, table, rows), labels: readLabels?.(table, rows) };
     checkLabelled(table, block.labels);
