@@ -26,7 +26,7 @@ function addLayers(builder, random, input, widths) {
   }, input);
 }
 
-function toModel({ nodes, constants }, inputWidths, outputName, outputWidth) {
+export function toModel({ nodes, constants }, inputWidths, outputName, outputWidth) {
   const describe = ([name, width]) => makeValueInfo(name, 'float32', ['batch', width]);
   nodes.at(-1).outputs = [outputName];
   const [inputs, outputs] = [Object.entries(inputWidths).map(describe), [describe([outputName, outputWidth])]];

@@ -122,7 +122,13 @@ function describeLabels(table: Table, labels: Labels): string {
 
 function describeColumn(schema: ColumnSchema, column: Column): string[] {
   const { name, kind, width, decimalMark, dateOrder, unit } = schema;
-  const notes = [width > 1 && `list of ${width}`, decimalMark === ',' && 'decimal comma', dateOrder, unit];
+  const notes = [
+    width > 1 && `list of ${width}`,
+    column.starts && 'lists of varying length',
+    decimalMark === ',' && 'decimal comma',
+    dateOrder,
+    unit,
+  ];
   const readAs = [kind, ...notes.filter(Boolean)].join(', ');
   if ('codes' in column) {
     return [name, readAs, formatCount(countOf(column.codes, (code) => code === 0)), describeCategories(column)];

@@ -1,7 +1,7 @@
 import { FedbridgeError } from '../core/errors.js';
 import type { TensorSpec } from '../core/tensor.js';
 import { fold } from '../data/read/cells.js';
-import { fixedWidth } from '../data/features/input-columns.js';
+import { fixedWidth, maskedInput } from '../data/features/input-columns.js';
 import type { ModelFile } from '../onnx/analysis/model-file.js';
 import { checkOwnCut } from '../protocol/cut.js';
 import { allRows } from '../data/table/source.js';
@@ -13,16 +13,22 @@ import type { NetworkInputs } from '../methods/network/inputs.js';
 
 /**
  * With no handshake to name them, the leader receives the inputs that its data does not fill. If neither a column's
- * name nor `--input` picks one, the data fills the first that is as wide as it, or else the first.
+ * name nor `--input` picks one, the data fills the first that the follower could not, since it is not float32. Failing
+ * that, it fills the first that is as wide as it, or else the first.
  */
 function receivedInputs({ options, source }: NetworkInputs, model: ModelFile): TensorSpec[] {
-  const { columns } = source.first.schema;
+  const { schema } = source.first;
+  const { columns } = schema;
   const isNamed = ({ name }: TensorSpec): boolean =>
     Object.hasOwn(options.input ?? {}, name) || columns.some((column) => fold(column.name) === fold(name));
-  let received = model.inputs.filter((input) => !isNamed(input));
-  if (received.length === model.inputs.length && received.length > 1 && columns.length > 0) {
+  const inputs = model.inputs.filter((input) => !maskedInput(input, model.inputs, schema, options.input ?? {}));
+  let received = inputs.filter((input) => !isNamed(input));
+  if (received.length === inputs.length && received.length > 1 && columns.length > 0) {
     const dataWidth = columns.reduce((sum, { width }) => sum + width, 0);
-    const filled = received.find((input) => fixedWidth(input) === dataWidth) ?? received[0];
+    const filled =
+      received.find(({ dtype }) => dtype !== 'float32') ??
+      received.find((input) => fixedWidth(input) === dataWidth) ??
+      received[0];
     received = received.filter((input) => input !== filled);
   }
   if (received.length > 0) return checkOwnCut(received, model.name);

@@ -2,6 +2,7 @@
 import { invalidArgument } from '../core/errors.js';
 import type { Tensors } from '../core/tensor.js';
 import { flagOf, quoted } from '../core/text.js';
+import { VARYING } from '../data/table/inference/schema.js';
 import { CheckpointStore } from '../run/store/checkpoint-store.js';
 import type { InputBinding } from '../run/store/trained-half.js';
 import type { NetworkInputs } from '../methods/network/inputs.js';
@@ -82,7 +83,9 @@ export class FedlearnerCheckpoints {
     if (changed) return `were made with another ${flagOf(changed)}`;
     const lacking = wiring.preprocess.schema.columns.find(
       ({ name, kind, width }) =>
-        !source.first.schema.columns.some((own) => own.name === name && own.kind === kind && own.width === width),
+        !source.first.schema.columns.some(
+          (own) => own.name === name && own.kind === kind && [own.width, VARYING].includes(width),
+        ),
     );
     return (
       lacking && `need the column ${quoted(lacking.name)} (${lacking.kind}, width ${lacking.width}), unlike this data`

@@ -27,6 +27,7 @@ export const COLUMN_OPTIONS = group('Data', {
   exclude: option(list('names'), 'columns to leave out'),
   columns: option(list('names'), 'the feature columns; default: all others', { isRare: true }),
   categorical: option(list('names'), 'columns of numbers that are categories', { isRare: true }),
+  lists: option(list('patterns'), 'columns of lists that vary in length; default: those that do', { isRare: true }),
 });
 
 export const MATCHING_OPTIONS = group('Privacy', {

@@ -77,6 +77,7 @@ function number(needs: string, schema: z.ZodType<number>): (placeholder: string)
   return (placeholder) => ({ schema, needs, placeholder, fromText: readNumber });
 }
 
+export const integer = number('an integer', z.int32());
 export const positive = number('a number above 0', z.number().positive());
 export const notNegative = number('a number of at least 0', z.number().nonnegative());
 export const fraction = number('a number from 0 to below 1', z.number().min(0).lt(1));

@@ -58,7 +58,7 @@ test('a row group longer than a window is read in order', async () => {
   expect(valuesOf(table, 'parity').slice(-2)).toEqual(['even', 'odd']);
 });
 
-test('lists are vectors, and must be of one length', async () => {
+test('lists are vectors, unless they vary in length', async () => {
   expect(valuesOf(await readFixture('nested.parquet', { columns: ['pixels'] }), 'pixels')).toEqual([
     1,
     2,
@@ -67,9 +67,8 @@ test('lists are vectors, and must be of one length', async () => {
     5,
     NaN,
   ]);
-  await expect(readFixture('nested.parquet', { columns: ['ragged'] })).rejects.toEqual(
-    refusal(/row 2, column "ragged": it has 2 values, where other rows have 1/),
-  );
+  const [ragged] = (await readFixture('nested.parquet', { columns: ['ragged'] })).columns;
+  expect([...ragged.starts]).toEqual([0, 1, 3, 3]);
   await expect(readFixture('nested.parquet')).rejects.toEqual(refusal(/"place" holds structs.*--exclude/));
 });
 

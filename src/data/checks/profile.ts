@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { parseStored } from '../features/stored-json.js';
 import { countAtMost, sampleSizeFor, ValueSample } from '../features/value-sample.js';
 import { compareText } from '../read/cells.js';
-import { columnFinder } from '../table/columns.js';
+import { columnFinder, spanOf } from '../table/columns.js';
 import type { Column, ColumnSchema, Schema, Table } from '../table/table.js';
 
 const BIN_COUNT = 20;
@@ -47,7 +47,8 @@ export function forEachValue(
   const keys = 'codes' in column ? column.keys : undefined;
   const width = cells.length / table.rowCount;
   for (let i = 0; i < rows.length; i++) {
-    for (let at = rows[i] * width, end = at + width; at < end; at++) {
+    const [start, end] = spanOf(column, width, rows[i]);
+    for (let at = start; at < end; at++) {
       const cell = cells[at];
       visit(keys ? keys[cell] || undefined : Number.isNaN(cell) ? undefined : cell);
     }

@@ -1,10 +1,11 @@
 import { elementCount } from '../../core/tensor.js';
 import { flagOf, formatCount, quoted } from '../../core/text.js';
 import { fold, hashText } from '../read/cells.js';
-import { columnFinder, keyAt, wideIntegerAt } from '../table/columns.js';
+import { columnFinder, isMissingAt, keyAt, spanOf, wideIntegerAt } from '../table/columns.js';
 import { type Encoding, type InputEncoding, isIntegerType, type Preprocess, widthOf } from './encoding.js';
 import { dataError, locate } from '../read/faults.js';
 import { type EncodedInput, Features } from './features.js';
+import { withRoomForLists } from './lists.js';
 import { scoreAt } from './normal-scores.js';
 import type { Column, NumberColumn, Table } from '../table/table.js';
 
@@ -35,15 +36,22 @@ const positionsByVocabulary = new WeakMap<string[], Map<string, number>>();
 /** Encodes these rows of the table, in this order. */
 export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Array): Features {
   const findColumn = columnFinder(table);
-  const widths = new Map(preprocess.schema.columns.map(({ name, width }) => [fold(name), width]));
+  const widths = new Map(table.schema.columns.map(({ name, width }) => [fold(name), width]));
   const encodeInput = (input: InputEncoding): EncodedInput => {
     const rowWidth = elementCount(input.rowShape);
     const values = new ARRAYS[input.dtype](rows.length * rowWidth);
+    const { lists } = input;
+    const first = input.encodings.at(0)?.column ?? '';
+    const isOneVector = widths.get(fold(first)) === rowWidth && !lists && isRawVector(input, first);
+    if (isOneVector && copyVectors(findColumn(first), rows, values, rowWidth)) return { input, values };
+    if (lists)
+      (values as Float64Array).fill((input.dtype === 'int64' ? BigInt(lists.padding) : lists.padding) as number);
     const writers = input.encodings.map((encoding) => {
       const width = widths.get(fold(encoding.column)) ?? 1;
+      const context = { table, input, values, column: findColumn(encoding.column) };
+      if (lists) return { write: listWriter(encoding, context, width), entryCount: input.rowShape.at(-1) ?? 0 };
       const indexOf = (row: number): number => row * width + encoding.element;
-      const write = writerOf(encoding, { table, input, values, column: findColumn(encoding.column), indexOf });
-      return { write, entryCount: widthOf([encoding]) };
+      return { write: writerOf(encoding, { ...context, indexOf }), entryCount: widthOf([encoding]) };
     });
     const tileRows = Math.ceil(TILE_ENTRIES / rowWidth);
     for (let start = 0; start < rows.length; start += tileRows) {
@@ -56,7 +64,33 @@ export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Arra
     }
     return { input, values };
   };
-  return new Features(rows.length, preprocess.inputs.map(encodeInput));
+  return new Features(rows.length, withRoomForLists(preprocess, table, rows).inputs.map(encodeInput));
+}
+
+function isRawVector({ dtype, encodings }: InputEncoding, name: string): boolean {
+  return (
+    dtype === 'float32' &&
+    encodings.every(({ method, column, element }, at) => method === 'raw' && column === name && element === at)
+  );
+}
+
+/** The quick way for an input that takes one column as it is. False if a value is missing, which the writers report. */
+function copyVectors(column: Column, rows: Int32Array, values: Values, width: number): boolean {
+  if (!('values' in column && values instanceof Float32Array)) return false;
+  rows.forEach((row, at) => values.set(column.values.subarray(row * width, (row + 1) * width), at * width));
+  for (let at = 0; at < values.length; at++) if (Number.isNaN(values[at])) return false;
+  return true;
+}
+
+/** Writes each value of a row's list as a single one would be. Missing values are left out. */
+function listWriter(encoding: Encoding, context: Omit<WriterContext, 'indexOf'>, width: number): Writer {
+  const { column } = context;
+  let index = 0;
+  const write = writerOf(encoding, { ...context, indexOf: () => index });
+  return (row, at) => {
+    const [start, end] = spanOf(column, width, row);
+    for (index = start; index < end; index++) if (!isMissingAt(column, index)) write(row, at++);
+  };
 }
 
 function writerOf(encoding: Encoding, context: WriterContext): Writer {
@@ -108,6 +142,8 @@ function writerOf(encoding: Encoding, context: WriterContext): Writer {
       const positions = positionsIn(encoding.vocabulary);
       return (row, at) => void (values[at] = positions.get(keyOf(row)) ?? positions.size);
     }
+    case 'mask':
+      return (_row, at) => put(at, 1);
     case 'hash':
       return (row, at) => put(at, encoding.offset + (hashText(keyOf(row), encoding.salt) % encoding.buckets));
   }

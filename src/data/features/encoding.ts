@@ -2,12 +2,13 @@
 import { z } from 'zod';
 import { elementCount } from '../../core/tensor.js';
 import { fold } from '../read/cells.js';
+import { VARYING } from '../table/inference/schema.js';
 import { DATE_ORDERS } from '../table/values/dates.js';
 import type { Schema } from '../table/table.js';
 import { parseStored } from './stored-json.js';
 
 /**
- * Version 2 of preprocess.json added `rank`, the encodings of trees, and what a schema remembers of how its values are
+ * Version 2 of preprocess.json added `rank`, the encodings of trees, lists of varying length, and what a schema remembers of how its values are
  * spelt. Other files say 1, for older readers.
  */
 export const PREPROCESS_VERSION = 2;
@@ -43,6 +44,8 @@ const encoding = z.discriminatedUnion('method', [
   field.extend({ method: z.literal('lookup'), vocabulary, offset: index, tableRows: size }),
   // Row `offset + hash % buckets` of an embedding table.
   field.extend({ method: z.literal('hash'), salt: index, offset: index, buckets: size, tableRows: size }),
+  // For lists of varying length: 1 for each value, and 0 for the padding.
+  field.extend({ method: z.literal('mask') }),
   // For trees: the number as it is, and NaN for a missing value.
   field.extend({ method: z.literal('number') }),
   // For trees: the category's position in the vocabulary, from 0. Any other gets the vocabulary's length.
@@ -54,12 +57,14 @@ const input = z.object({
   dtype: z.enum(INPUT_DTYPES),
   rowShape: z.array(size),
   encodings: z.array(encoding),
+  /** Each encoding then fills the last axis with a whole list. If that axis is open, it grows to fit the longest. */
+  lists: z.object({ padding: z.int(), isOpen: z.boolean() }).optional(),
 });
 
 const column = z.object({
   name: z.string(),
   kind: z.enum(['number', 'date', 'category']),
-  width: size,
+  width: index,
   decimalMark: z.enum(['.', ',']).optional(),
   dateOrder: z.enum(DATE_ORDERS).optional(),
   unit: z.string().optional(),
@@ -90,7 +95,17 @@ export interface Preprocess {
 export function preprocessOf(schema: Schema, inputs: InputEncoding[]): Preprocess {
   const hasRanks = inputs.some(({ encodings }) => encodings.some(({ method }) => method === 'rank'));
   const hasSpellings = schema.missing || schema.decimalMark || schema.columns.some(({ unit }) => unit);
-  return { formatVersion: hasRanks || hasSpellings ? PREPROCESS_VERSION : 1, schema, inputs };
+  // Later files may vary where this one did not.
+  const listed = new Set(
+    inputs.flatMap(({ lists, encodings }) => (lists ? encodings.map(({ column }) => column) : [])),
+  );
+  const columns = schema.columns.map((column) => (listed.has(column.name) ? { ...column, width: VARYING } : column));
+  const hasLists = columns.some(({ width }) => width === VARYING);
+  return {
+    formatVersion: hasRanks || hasSpellings || hasLists ? PREPROCESS_VERSION : 1,
+    schema: { ...schema, columns },
+    inputs,
+  };
 }
 
 export function parsePreprocess(json: unknown, path: string): Preprocess {
@@ -100,12 +115,14 @@ export function parsePreprocess(json: unknown, path: string): Preprocess {
 function isConsistent({ schema, inputs }: Preprocess): boolean {
   const widths = new Map(schema.columns.map(({ name, width }) => [fold(name), width]));
   return inputs.every(
-    ({ dtype, rowShape, encodings }) =>
-      widthOf(encodings) === elementCount(rowShape) &&
+    ({ dtype, rowShape, encodings, lists }) =>
+      widthOf(encodings) === elementCount(lists ? rowShape.slice(0, -1) : rowShape) &&
       encodings.every(
         ({ column, element, method }) =>
-          element < (widths.get(fold(column)) ?? 0) &&
-          (method === 'raw' || isIntegerType(dtype) === (method === 'lookup' || method === 'hash')),
+          (lists ? widths.get(fold(column)) === VARYING : element < (widths.get(fold(column)) ?? 0)) &&
+          (method === 'raw' ||
+            method === 'mask' ||
+            isIntegerType(dtype) === (method === 'lookup' || method === 'hash')),
       ),
   );
 }

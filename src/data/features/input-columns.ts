@@ -3,9 +3,23 @@ import { elementCount, formatShape, type TensorSpec } from '../../core/tensor.js
 import { flagOf, quoted } from '../../core/text.js';
 import { fold } from '../read/cells.js';
 import { counted, dataError, listNames } from '../read/faults.js';
+import { VARYING } from '../table/inference/schema.js';
 import type { ColumnSchema, Schema } from '../table/table.js';
+import { maskNameOf } from './lists.js';
 
 type Mapping = Record<string, readonly string[]>;
+
+/** The input whose padding this one marks, if it is a mask: it is named so, and no column is meant for it. */
+export function maskedInput(
+  { name }: TensorSpec,
+  inputs: readonly TensorSpec[],
+  schema: Schema,
+  mapping: Mapping,
+): TensorSpec | undefined {
+  const masked = inputs.find((other) => maskNameOf(other.name) === name && other.dtype.startsWith('int'));
+  if (!masked || Object.hasOwn(mapping, name)) return undefined;
+  return schema.columns.some((column) => fold(column.name) === fold(name)) ? undefined : masked;
+}
 
 /** The columns that fill each of a model's inputs. */
 export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], mapping: Mapping): ColumnSchema[][] {
@@ -29,7 +43,8 @@ export function columnsOfInputs(schema: Schema, inputs: readonly TensorSpec[], m
   return inputs.map((input) => {
     if (Object.hasOwn(mapping, input.name)) return mapping[input.name].map((name) => mapped(input.name, name));
     const sameName = byName.get(fold(input.name));
-    if (sameName && (inputs.length > 1 || sameName.width === fixedWidth(input))) return [sameName];
+    if (sameName && (inputs.length > 1 || sameName.width === fixedWidth(input) || sameName.width === VARYING))
+      return [sameName];
     if (inputs.length === 1) return schema.columns;
     throw invalidArgument(
       `The model takes ${inputs.length} inputs from the data (${listNames(inputNames)}). ` +

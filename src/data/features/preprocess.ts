@@ -6,7 +6,8 @@ import { flagOf } from '../../core/text.js';
 import { columnFinder } from '../table/columns.js';
 import type { Schema, Table } from '../table/table.js';
 import { type Preprocess, preprocessOf } from './encoding.js';
-import { builtInFitter, type InputFitter, modelFitter, type PreprocessMode } from './input-fitters.js';
+import { builtInFitter, type InputFitter, type PreprocessMode } from './input-fitters.js';
+import { modelFitter } from './model-fitter.js';
 import { sampleSizeFor, ValueSample } from './value-sample.js';
 
 export { encodeRows } from './encode-rows.js';
@@ -22,6 +23,8 @@ export interface PreprocessOptions {
   inputs?: readonly TensorSpec[];
   /** The columns of each input. */
   mapping?: Record<string, string[]>;
+  /** What fills up the lists of an input that has no mask. */
+  listPadding?: number;
 }
 
 /** Learns from the training rows how to encode any row. The constructor refuses what the schema alone rules out. */
@@ -30,12 +33,12 @@ export class PreprocessFitter {
 
   constructor(
     private readonly schema: Schema,
-    { mode, inputs, mapping = {} }: PreprocessOptions,
+    { mode, inputs, mapping = {}, listPadding }: PreprocessOptions,
   ) {
     if (!inputs && Object.keys(mapping).length > 0) {
       throw invalidArgument(`${flagOf('input')} maps columns to the inputs of a model. Give ${flagOf('model')} too.`);
     }
-    this.fitter = inputs ? modelFitter(schema, mode, inputs, mapping) : builtInFitter(schema, mode);
+    this.fitter = inputs ? modelFitter(schema, mode, inputs, mapping, listPadding) : builtInFitter(schema, mode);
     if (mode !== 'auto') return;
     const numbers = this.fitter.fields.filter(
       ({ isCategory, schema }) => !isCategory && schema.width <= MAX_RANKED_WIDTH,
@@ -55,8 +58,9 @@ export class PreprocessFitter {
 }
 
 export function inputSpecs({ inputs }: Preprocess): TensorSpec[] {
-  return inputs.map(({ name, dtype, rowShape, encodings }) => {
+  return inputs.map(({ name, dtype, rowShape, encodings, lists }) => {
     const tableRows = encodings.flatMap((encoding) => ('tableRows' in encoding ? (encoding.tableRows ?? []) : []));
-    return { name, dtype, shape: [null, ...rowShape], ...(tableRows.length === encodings.length && { tableRows }) };
+    const shape = lists?.isOpen ? [null, ...rowShape.slice(0, -1), null] : [null, ...rowShape];
+    return { name, dtype, shape, ...(tableRows.length === encodings.length && { tableRows }) };
   });
 }

@@ -11,4 +11,5 @@ export const MAX_COLUMNS = 50_000;
 export const MAX_CATEGORIES = 2_000_000;
 export const MAX_CLASSES = 10_000;
 export const MAX_ROWS = 16_000_000;
+export const MAX_PADDED_VALUES = 2 ** 28;
 export const MAX_BLOCKS = 1_000_000;

@@ -24,3 +24,12 @@ export function keyAt(column: Column, index: number): string {
   const value = column.values[index];
   return Number.isNaN(value) ? '' : String(wideIntegerAt(column, index) ?? value);
 }
+
+/** The indices of a row's values, up to but without the second. */
+export function spanOf({ starts }: Column, width: number, row: number): [start: number, end: number] {
+  return starts ? [starts[row], starts[row + 1]] : [row * width, (row + 1) * width];
+}
+
+export function isMissingAt(column: Column, index: number): boolean {
+  return 'codes' in column ? column.codes[index] === 0 : Number.isNaN(column.values[index]);
+}

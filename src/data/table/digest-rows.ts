@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { compareText, fold, hashText, mixBits } from '../read/cells.js';
-import { wideIntegerAt } from './columns.js';
+import { spanOf, wideIntegerAt } from './columns.js';
 import { labelKey } from './labels.js';
 import type { Column, Table } from './table.js';
 
@@ -57,7 +57,9 @@ export function digestRows(table: Table, rows?: Int32Array): string {
     digest.update(JSON.stringify([name, width]));
     const column = table.columns[position];
     for (let i = 0; i < chosen.length; i++) {
-      for (let k = 0; k < width; k++) hashes.addCell(i, column, chosen[i] * width + k);
+      const [start, end] = spanOf(column, width, chosen[i]);
+      if (column.starts) hashes.addNumber(i, end - start);
+      for (let at = start; at < end; at++) hashes.addCell(i, column, at);
     }
   }
   if (!rows) new BigUint64Array(hashes.halves.buffer).sort();

@@ -1,9 +1,9 @@
-import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount, quoted, wildcardPattern } from '../../core/text.js';
 import { fold } from '../read/cells.js';
 import { dataError, listNames, locate } from '../read/faults.js';
 import { MAX_COLUMNS } from '../read/limits.js';
 import type { RowSource } from '../read/row-source.js';
-import type { SelectedColumn } from './inference/schema.js';
+import { type SelectedColumn, VARYING } from './inference/schema.js';
 import type { ReadOptions } from './table.js';
 
 export interface Selection {
@@ -63,10 +63,22 @@ function chosenFeatures(header: Header, options: ReadOptions, reserved: Selected
   const chosen = indicesOf(options.columns, flagOf('columns'));
   const excluded = indicesOf(options.exclude, flagOf('exclude'));
   const categorical = indicesOf(options.categorical, flagOf('categorical'));
+  const lists = new Set(
+    options.lists?.flatMap((wildcard) => {
+      const pattern = wildcardPattern(fold(wildcard));
+      const found = header.columns.filter(({ name }) => pattern.test(fold(name)));
+      return (found.length > 0 ? found : [header.need(wildcard, `Check ${flagOf('lists')}.`)]).map(
+        ({ index }) => index,
+      );
+    }),
+  );
   for (const { index } of reserved) excluded.add(index);
   return header.columns
     .filter(({ index }) => !excluded.has(index) && (!options.columns || chosen.has(index)))
-    .map((column) => (categorical.has(column.index) ? { ...column, given: { kind: 'category' } } : column));
+    .map((column): SelectedColumn =>
+      categorical.has(column.index) ? { ...column, given: { kind: 'category' } } : column,
+    )
+    .map((column) => (lists.has(column.index) ? { ...column, given: { ...column.given, width: VARYING } } : column));
 }
 
 class Header {

@@ -36,6 +36,8 @@ export interface ReadOptions {
   columns?: readonly string[];
   exclude?: readonly string[];
   categorical?: readonly string[];
+  /** Wildcards for the columns whose lists vary in length, even if this file does not show it. */
+  lists?: readonly string[];
   /** The order of day, month and year, such as `DD/MM/YYYY`. */
   dateFormat?: string;
   /** Settles numbers such as `1,250` and `1.250`. */

@@ -49,7 +49,7 @@ function isEmpty(column: Column): boolean {
 }
 
 function looksLikeId({ name, kind, width }: ColumnSchema, column: Column, rowCount: number): boolean {
-  if (rowCount < MIN_ROWS_TO_JUDGE || width > 1 || kind === 'date') return false;
+  if (rowCount < MIN_ROWS_TO_JUDGE || width !== 1 || kind === 'date') return false;
   if ('codes' in column) return column.keys.length > 0.95 * rowCount;
   const sample = column.values.subarray(0, SAMPLE_ROWS);
   if (!sample.every(Number.isInteger) || new Set(sample).size < 0.99 * sample.length) return false;

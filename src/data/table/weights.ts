@@ -5,7 +5,7 @@ import type { Column } from './storage/column.js';
 
 export function checkedWeights(origin: Origin, name: string, column: Column, places: Int32Array): Float32Array {
   const needs = `${flagOf('weightColumn')} needs one number of at least 0 in every row`;
-  if (!('values' in column) || column.values.length !== places.length)
+  if (!('values' in column) || column.starts || column.values.length !== places.length)
     throw dataError(`${origin.path}: ${needs}, and this column holds something else.`);
   const row = column.values.findIndex((weight) => !(weight >= 0));
   if (row < 0) return Float32Array.from(column.values);

@@ -5,6 +5,7 @@ import { FedbridgeError } from '../../core/errors.js';
 import { arrayOf, bytesOf, joined } from '../../core/tensor.js';
 import type { NumericArray, NumericDType, Tensors } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
+import { withRoomForLists } from '../../data/features/lists.js';
 import { encodeRows } from '../../data/features/preprocess.js';
 import type { Preprocess } from '../../data/features/preprocess.js';
 import type { Table } from '../../data/table/table.js';
@@ -73,18 +74,30 @@ async function* tables(
 export async function* recordBatches(
   bridge: Bridge,
   inputs: NetworkInputs,
-  { preprocess, readLabels, takeBlock }: { preprocess: Preprocess; readLabels?: ReadLabels; takeBlock: TakeBlock },
+  {
+    preprocess: fitted,
+    readLabels,
+    takeBlock,
+  }: { preprocess: Preprocess; readLabels?: ReadLabels; takeBlock: TakeBlock },
 ): AsyncGenerator<Records> {
   const batchSize = inputs.options.batchSize as number;
-  let pieces: (Rows & { ids: string[]; turn: number })[] = [];
+  let preprocess = fitted;
+  let pieces: (Rows & { ids: string[]; turn: number; table: Table; rows: Int32Array })[] = [];
   let held = 0;
   for await (const { table, turn, epoch, blocksDone } of tables(bridge, inputs, takeBlock)) {
     const rows = allRows(table);
+    const widened = withRoomForLists(preprocess, table, rows);
+    // The rows left over from earlier blocks must be padded as far as this block's.
+    for (const piece of widened === preprocess ? [] : pieces) {
+      piece.inputs = encodeRows(widened, piece.table, piece.rows).gather(allRows(piece));
+    }
+    preprocess = widened;
     const block = { features: encodeRows(preprocess, table, rows), labels: readLabels?.(table, rows) };
     checkLabelled(table, block.labels);
     for (let from = 0; from < rows.length;) {
       const to = Math.min(rows.length, from + batchSize - held);
-      pieces.push({ ...gather(block, rows.subarray(from, to)), ids: table.ids?.slice(from, to) ?? [], turn });
+      const part = rows.subarray(from, to);
+      pieces.push({ ...gather(block, part), table, rows: part, ids: table.ids?.slice(from, to) ?? [], turn });
       held += to - from;
       from = to;
       if (held < batchSize) continue;

@@ -3,6 +3,7 @@ import { invalidArgument } from '../../core/errors.js';
 import { Random } from '../../core/random.js';
 import { elementCount, formatShape, type TensorSpec } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
+import { maskNameOf } from '../../data/features/lists.js';
 import { toModelFile, type ModelFile } from '../../onnx/analysis/model-file.js';
 import { GraphBuilder } from '../../onnx/format/graph-builder.js';
 import type { OnnxTensor } from '../../onnx/format/messages.js';
@@ -55,6 +56,15 @@ class NetworkBuilder extends GraphBuilder {
     return { name: input.shape.length === 2 ? input.name : this.op('Flatten', [input.name]), width };
   }
 
+  /** The mean of the embeddings of a padded list, which is 0 for an empty one. */
+  pool({ name, tableRows = [] }: TensorSpec): Features {
+    const table = this.uniform(`${name}.embedding`, [tableRows[0], EMBEDDING_WIDTH], EMBEDDING_BOUND);
+    const mask = this.op('Unsqueeze', [maskNameOf(name), [2]]);
+    const sumOf = (values: string): string => this.op('ReduceSum', [values, [1]], { keepdims: 0 });
+    const sum = sumOf(this.op('Mul', [this.op('Gather', [table, name]), mask]));
+    return { name: this.op('Div', [sum, this.op('Max', [sumOf(mask), 1])]), width: EMBEDDING_WIDTH };
+  }
+
   /** Starts as PyTorch's Linear does. Returns the inputs of its Gemm. */
   linear(layer: string, from: Features, width: number): string[] {
     const bound = 1 / Math.sqrt(from.width);
@@ -105,7 +115,12 @@ export function buildNetwork({ inputs, received, hidden = HIDDEN_WIDTHS, output,
     );
   }
   const b = new NetworkBuilder(seed);
-  const parts = specs.map((spec) => b.flatten(spec));
+  const masks = new Set(
+    inputs.map(({ name }) => maskNameOf(name)).filter((name) => inputs.some((mask) => mask.name === name)),
+  );
+  const parts = specs
+    .filter(({ name }) => !masks.has(name))
+    .map((spec) => (masks.has(maskNameOf(spec.name)) ? b.pool(spec) : b.flatten(spec)));
   const features = {
     name:
       parts.length === 1
@@ -136,7 +151,9 @@ export function buildNetwork({ inputs, received, hidden = HIDDEN_WIDTHS, output,
     name: 'fedbridge',
     nodes: [...b.nodes, last],
     initializers: [...b.weights, ...b.constants],
-    inputs: specs.map(({ name, dtype, shape }) => makeValueInfo(name, dtype, ['batch', ...shape.slice(1)])),
+    inputs: specs.map(({ name, dtype, shape }) =>
+      makeValueInfo(name, dtype, ['batch', ...shape.slice(1).map((size) => size ?? `${name}_length`)]),
+    ),
     outputs: [makeValueInfo(output.name, 'float32', ['batch', output.width])],
   };
   return toModelFile('built for the data', {

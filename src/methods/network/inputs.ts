@@ -83,6 +83,7 @@ export function preprocessFitter(
     mode: options.preprocess ?? 'auto',
     inputs,
     mapping: options.input,
+    listPadding: options.listPadding,
   });
 }
 

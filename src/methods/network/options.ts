@@ -2,6 +2,7 @@ import { group, option } from '../../options/option.js';
 import type { Given } from '../../options/option.js';
 import {
   inputColumns,
+  integer,
   list,
   notNegative,
   onByDefault,
@@ -45,6 +46,7 @@ export const NETWORK_OPTIONS = {
       isReported: true,
     }),
     input: option(inputColumns, "the columns of one of the model's inputs", FIXED),
+    listPadding: option(integer('index'), 'fills up lists for a model that takes no mask', FIXED),
     ...PARAMETER_OPTIONS,
   }),
   ...group('Training', {

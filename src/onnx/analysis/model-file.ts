@@ -70,7 +70,10 @@ export function toModelFile(name: string, model: Model, files = [encodeModel(mod
   return {
     name,
     inputs: inputs.map((input) => {
-      const tableRows = findIndexRanges(lowered, input)?.map(({ high }) => high);
+      // An input with a mask holds padded lists, whose length makes no difference to the tables that they look up.
+      const isPadded = input.shape.at(-1) === null && inputs.some(({ name }) => name === `${input.name}_mask`);
+      const shape = isPadded ? input.shape.with(-1, 1) : input.shape;
+      const tableRows = findIndexRanges(lowered, { ...input, shape })?.map(({ high }) => high);
       return tableRows ? { ...input, tableRows } : input;
     }),
     outputs: graph.outputs.map((info) => specOf(name, info, 'output')),

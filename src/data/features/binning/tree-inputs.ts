@@ -1,4 +1,7 @@
 // The one input that trees take from the data: a number for each feature, where a list has a feature for each element.
+import { flagOf, quoted } from '../../../core/text.js';
+import { dataError } from '../../read/faults.js';
+import { VARYING } from '../../table/inference/schema.js';
 import { setImmediate } from 'node:timers/promises';
 import { compareText, fold } from '../../read/cells.js';
 import { columnFinder, keyAt } from '../../table/columns.js';
@@ -27,6 +30,13 @@ export class TreeInputFitter {
   constructor(private readonly schema: Schema) {
     // By name, so that the order of the columns makes no difference to the model.
     const columns = schema.columns.toSorted((a, b) => compareText(fold(a.name), fold(b.name)));
+    const lists = columns.find(({ width }) => width === VARYING);
+    if (lists) {
+      const advice = `Name it in ${flagOf('exclude')}, or train a network.`;
+      throw dataError(
+        `The column ${quoted(lists.name)} holds lists of varying length, which only embeddings take. ${advice}`,
+      );
+    }
     this.fields = columns.flatMap(({ name, kind, width }) =>
       Array.from({ length: width }, (_, element) => ({
         column: name,

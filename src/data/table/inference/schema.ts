@@ -5,10 +5,12 @@ import type { DateOrder } from '../values/dates.js';
 import type { MissingValues } from '../values/missing.js';
 import type { DecimalMark } from '../values/numbers.js';
 
+export const VARYING = 0;
+
 export interface ColumnSchema {
   name: string;
   kind: 'number' | 'date' | 'category';
-  /** Values in each row: more than 1 for a list. */
+  /** Values in each row: more than 1 for a list, and VARYING for lists of varying length. */
   width: number;
   /** For later files that do not show it themselves. */
   decimalMark?: DecimalMark;

@@ -12,7 +12,7 @@ import { type DateOrder, parseDate } from '../values/dates.js';
 import type { MissingValues } from '../values/missing.js';
 import { type DecimalMark, inRange, parseNumber, splitUnit } from '../values/numbers.js';
 import { type Example, FormatVotes } from './format-votes.js';
-import { ColumnError, type ColumnFormat, type ColumnSchema, type SelectedColumn } from './schema.js';
+import { ColumnError, type ColumnFormat, type ColumnSchema, type SelectedColumn, VARYING } from './schema.js';
 
 const MARK_FLAG = flagOf('decimalMark');
 
@@ -33,6 +33,8 @@ export function looksNumeric(text: string): boolean {
 class ColumnInference {
   private filledCount = 0;
   private width: number | undefined;
+  private hasOtherWidths = false;
+  private hasFractions = false;
   private readonly bare = new FormatVotes();
   private readonly amounts = new FormatVotes();
   private readonly dates = new FormatVotes();
@@ -51,7 +53,7 @@ class ColumnInference {
       const cell = row[this.column.index];
       if (cell === null) return;
       const values = scalarsOf(cell);
-      this.width ??= values.length;
+      this.hasOtherWidths ||= values.length !== (this.width ??= values.length);
       if (!isCategory) for (const value of values) this.addValue(value, places[i]);
     });
   }
@@ -62,6 +64,7 @@ class ColumnInference {
     this.filledCount++;
     const withPoint = typeof value === 'number' ? inRange(value) : parseNumber(text, '.');
     const withComma = typeof value === 'number' ? withPoint : parseNumber(text, ',');
+    this.hasFractions ||= Math.abs(withPoint % 1) > 0;
     this.bare.add(withPoint, withComma, text, place);
     if (Number.isNaN(withPoint) && Number.isNaN(withComma)) {
       this.addDate(text, place);
@@ -122,7 +125,9 @@ class ColumnInference {
   private basics(isGuess: boolean): ColumnFormat {
     const { name, index, given } = this.column;
     const { missing } = this.options;
-    const width = given?.width ?? this.width ?? 1;
+    // Only ids and categories come in lists of varying length. In a vector of amounts, another length is a fault.
+    const holdsIds = this.kind === 'category' || (this.kind === 'number' && !this.hasFractions);
+    const width = given?.width ?? (this.hasOtherWidths && holdsIds ? VARYING : (this.width ?? 1));
     return { name: given?.name ?? name, index, kind: this.kind, width, missing, isGuess, isKindGiven: !!given?.kind };
   }
 

@@ -6,7 +6,7 @@ import { type CategoryColumn, type Column, type NumberColumn, withRoom } from '.
 import { MAX_CATEGORIES } from '../../read/limits.js';
 import { inRange, mayHaveThousandsPoint, parseNumber, parsePlainNumber, splitUnit, stored } from '../values/numbers.js';
 import type { Batch, Scalar } from '../../read/row-source.js';
-import { type ColumnFormat, InferenceMismatch } from '../inference/schema.js';
+import { type ColumnFormat, InferenceMismatch, VARYING } from '../inference/schema.js';
 import { looksNumeric } from '../inference/type-inference.js';
 import { TextIndex } from './text-index.js';
 
@@ -20,13 +20,41 @@ export interface ColumnBuilder {
 }
 
 export function columnBuilders(origin: Origin, formats: readonly ColumnFormat[], rowEstimate: number): ColumnBuilder[] {
-  const rowWidth = formats.reduce((sum, { width }) => sum + width, 0);
+  const rowWidth = formats.reduce((sum, { width }) => sum + (width || 1), 0);
   const rowCapacity = Math.floor(Math.min(rowEstimate * 1.25, MAX_RESERVED_VALUES / rowWidth));
-  return formats.map((format) =>
-    format.kind === 'category'
-      ? new CategoryBuilder(origin, format, rowCapacity)
-      : new NumberBuilder(origin, format, rowCapacity),
-  );
+  return formats.map((format) => {
+    const Builder = format.kind === 'category' ? CategoryBuilder : NumberBuilder;
+    if (format.width !== VARYING) return new Builder(origin, format, rowCapacity);
+    return new ListBuilder(format.index, new Builder(origin, { ...format, index: 0, width: 1 }, rowCapacity));
+  });
+}
+
+/** Lists of varying length. Their values are built as a column of single ones. */
+class ListBuilder implements ColumnBuilder {
+  private readonly starts = [0];
+
+  constructor(
+    private readonly index: number,
+    private readonly values: ColumnBuilder,
+  ) {}
+
+  add({ rows, places }: Batch): void {
+    const flat: Batch = { rows: [], places: [] };
+    const before = this.starts[this.starts.length - 1];
+    rows.forEach((row, i) => {
+      for (const value of scalarsOf(row[this.index])) {
+        if (value === null) continue;
+        flat.rows.push([value]);
+        flat.places.push(places[i]);
+      }
+      this.starts.push(before + flat.rows.length);
+    });
+    this.values.add(flat);
+  }
+
+  finish(): Column {
+    return { ...this.values.finish(), starts: Int32Array.from(this.starts) };
+  }
 }
 
 /** Passes each value of a column to the builder, and checks that its lists have one length. */
@@ -34,7 +62,7 @@ function forEachValue(
   origin: Origin,
   { index, width, name, isGuess }: ColumnFormat,
   { rows, places }: Batch,
-  builder: { push(value: Scalar, place: number): void },
+  builder: { push(value: Scalar, place: number): void; pushList?(values: Scalar[], place: number): void },
 ): void {
   for (let i = 0; i < rows.length; i++) {
     const cell = rows[i][index];
@@ -47,10 +75,12 @@ function forEachValue(
       if (isGuess) throw new InferenceMismatch(origin, places[i], name);
       throw dataError(
         `${locate(origin, places[i], name)}: it has ${counted(values.length, 'value')}, where other rows have ${width}. ` +
-          `Pad the lists to one length, or name the column in ${flagOf('exclude')}.`,
+          `Pad the lists to one length, or name the column in ${flagOf('exclude')}. ` +
+          `If they are ids or categories that vary in number, train with the column in ${flagOf('lists')}.`,
       );
     }
-    for (const value of values) builder.push(value, places[i]);
+    if (builder.pushList) builder.pushList(values, places[i]);
+    else for (const value of values) builder.push(value, places[i]);
   }
 }
 
@@ -77,6 +107,16 @@ class NumberBuilder implements ColumnBuilder {
   add(batch: Batch): void {
     this.values = withRoom(this.values, this.length + batch.rows.length * this.format.width);
     forEachValue(this.origin, this.format, batch, this);
+  }
+
+  /** Most lists hold small numbers that are parsed already, and those need none of the checks in `push`. */
+  pushList(cells: Scalar[], place: number): void {
+    const isPlain = this.mayBePlain && !this.missingValues?.size;
+    for (let i = 0; i < cells.length; i++) {
+      const cell = cells[i];
+      if (isPlain && typeof cell === 'number' && Math.abs(cell) < 2 ** 24) this.values[this.length++] = stored(cell);
+      else this.push(cell, place);
+    }
   }
 
   push(cell: Scalar, place: number): void {

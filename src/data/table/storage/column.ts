@@ -1,13 +1,18 @@
 // How a feature column is held in memory.
 
+interface Stored {
+  /** For lists of varying length: where each row's values start, and then where the last row's end. */
+  starts?: Int32Array;
+}
+
 /** Numbers, or dates as seconds since 1970. Row after row; NaN is a missing value. */
-export interface NumberColumn {
+export interface NumberColumn extends Stored {
   values: Float32Array | Float64Array;
   /** The integers that `values` had to round, at the same indices. */
   wideIntegers?: BigInt64Array;
 }
 
-export interface CategoryColumn {
+export interface CategoryColumn extends Stored {
   /** Row after row, an index into `keys`. */
   codes: Int32Array;
   /** In the order in which they were met. The first is empty, and stands for a missing value. */

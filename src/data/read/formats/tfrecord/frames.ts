@@ -11,18 +11,35 @@ export const FRAME_BYTES = HEADER_BYTES + CHECKSUM_BYTES;
 
 const CASTAGNOLI = 0x82f63b78;
 const MASK_DELTA = 0xa282ead8;
-const CRC_OF_BYTE = new Int32Array(256).map((_, byte) => {
-  let crc = byte;
-  for (let bit = 0; bit < 8; bit++) crc = crc & 1 ? (crc >>> 1) ^ CASTAGNOLI : crc >>> 1;
+/** Entry `256 * k + byte` is the CRC of that byte followed by k zeros, so that eight bytes are taken at a time. */
+const CRCS = new Int32Array(8 * 256).map((_, at) => {
+  let crc = at & 0xff;
+  for (let bit = 0; bit < 8 * (1 + (at >> 8)); bit++) crc = crc & 1 ? (crc >>> 1) ^ CASTAGNOLI : crc >>> 1;
   return crc;
 });
 
-/** Whether the bytes from `start` to `end` are followed by their masked CRC-32C. */
-function isChecksummed(bytes: Buffer, start: number, end: number): boolean {
+/** The masked CRC-32C of the bytes from `start` to `end`. */
+export function maskedChecksum(bytes: Buffer, start: number, end: number): number {
   let crc = -1;
-  for (let i = start; i < end; i++) crc = CRC_OF_BYTE[(crc ^ bytes[i]) & 0xff] ^ (crc >>> 8);
+  let i = start;
+  for (; i + 8 <= end; i += 8) {
+    crc =
+      CRCS[1792 + ((crc ^ bytes[i]) & 0xff)] ^
+      CRCS[1536 + (((crc >>> 8) ^ bytes[i + 1]) & 0xff)] ^
+      CRCS[1280 + (((crc >>> 16) ^ bytes[i + 2]) & 0xff)] ^
+      CRCS[1024 + ((crc >>> 24) ^ bytes[i + 3])] ^
+      CRCS[768 + bytes[i + 4]] ^
+      CRCS[512 + bytes[i + 5]] ^
+      CRCS[256 + bytes[i + 6]] ^
+      CRCS[bytes[i + 7]];
+  }
+  for (; i < end; i++) crc = CRCS[(crc ^ bytes[i]) & 0xff] ^ (crc >>> 8);
   crc = ~crc;
-  return (((crc >>> 15) | (crc << 17)) + MASK_DELTA) >>> 0 === bytes.readUInt32LE(end);
+  return (((crc >>> 15) | (crc << 17)) + MASK_DELTA) >>> 0;
+}
+
+function isChecksummed(bytes: Buffer, start: number, end: number): boolean {
+  return maskedChecksum(bytes, start, end) === bytes.readUInt32LE(end);
 }
 
 export function isTfRecord(head: Buffer): boolean {

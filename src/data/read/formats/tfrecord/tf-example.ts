@@ -38,10 +38,33 @@ export class ExampleReader {
     });
     const slot = slotOf(name);
     if (slot === undefined) return;
-    const values: Scalar[] = [];
+    let values: Scalar[] = [];
     reader.pos = start;
-    this.forEachMessage(end, (kind, listEnd) => this.readList(kind, listEnd, values));
+    this.forEachMessage(end, (kind, listEnd) => {
+      const floats = kind === FLOAT_LIST && values.length === 0 ? this.packedFloats(listEnd) : undefined;
+      if (floats) values = floats;
+      else this.readList(kind, listEnd, values);
+    });
     row[slot] = values.length > 1 ? values : (values[0] ?? null);
+  }
+
+  /** A list that is one packed run, as TensorFlow writes it. An array of nothing but floats holds them without boxes. */
+  private packedFloats(listEnd: number): number[] | undefined {
+    const { reader, record } = this;
+    const listStart = reader.pos;
+    const isPacked = listStart < listEnd && reader.tag()[1] === WireType.LengthDelimited;
+    if (
+      !isPacked ||
+      this.endOfField(WireType.LengthDelimited, listEnd) !== listEnd ||
+      (listEnd - reader.pos) % 4 !== 0
+    ) {
+      reader.pos = listStart;
+      return undefined;
+    }
+    const view = new DataView(record.buffer, record.byteOffset + reader.pos, listEnd - reader.pos);
+    const floats = new Array<number>(view.byteLength / 4);
+    for (let i = 0; i < floats.length; i++) floats[i] = view.getFloat32(4 * i, true);
+    return floats;
   }
 
   private readList(kind: number, listEnd: number, values: Scalar[]): void {
