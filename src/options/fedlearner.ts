@@ -55,7 +55,7 @@ export const FEDLEARNER_OPTIONS = group(
     exportModel: option(yesOrNo, 'whether to write to --export-path; default: only in training'),
     verifyExampleIds: option(onOff, 'send or check _verify_example_ids'),
     sendAtEnd: option(repeated('name=parameters'), 'a tensor that the partner expects after the last step'),
-    worker: option(onOff, 'changes nothing: every process is a worker'),
+    worker: option(onOff, 'take the addresses as they are, whatever the rank'),
     clusterSpec: option(text('json'), 'its number of workers must be --workers'),
     ...textOptions(IGNORED_FLAGS, 'has no effect'),
     ...textOptions(REFUSED_FLAGS, REFUSED),

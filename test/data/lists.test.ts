@@ -8,7 +8,7 @@ import { digestRows } from '../../src/data/table/digest-rows.js';
 import { readTable } from '../../src/data/table/read-table.js';
 import { predictBoth, trainBoth } from '../jobs/support.js';
 import { fixture, scratch } from '../support/scratch.js';
-import { encodeAll, fit, range, read, refusal } from './support.js';
+import { encodeAll, fit, range, read, refusal, warningsOf } from './support.js';
 
 const lines = (rows) => rows.map((row, at) => `${JSON.stringify({ id: `r${at}`, ...row })}\n`).join('');
 const readItems = (lists, options) => read(lines(lists.map((items) => ({ items }))), options);
@@ -54,6 +54,12 @@ test('the digest tells where the lists end, and not the format', async () => {
 test('a list that first varies after many rows is found', async () => {
   const table = await readItems([...range(500).map(() => [1]), [2, 3]]);
   expect([...table.columns[0].starts.slice(-3)]).toEqual([499, 500, 502]);
+});
+
+test('a vector with one short row draws a warning', async () => {
+  const content = lines([...range(40).map(() => ({ items: [1, 2, 3] })), { items: [1] }]);
+  expect(await warningsOf(content)).toEqual([expect.stringContaining('nearly all rows have 3 values')]);
+  expect(await warningsOf(content, { lists: ['items'] })).toEqual([]);
 });
 
 test('a later block may vary where the first did not, if the column is named', async () => {

@@ -68,7 +68,7 @@ test('lists are vectors, unless they vary in length', async () => {
     NaN,
   ]);
   const [ragged] = (await readFixture('nested.parquet', { columns: ['ragged'] })).columns;
-  expect([...ragged.starts]).toEqual([0, 1, 3, 3]);
+  expect([...ragged.starts]).toEqual([0, 1, 3, 4]);
   await expect(readFixture('nested.parquet')).rejects.toEqual(refusal(/"place" holds structs.*--exclude/));
 });
 

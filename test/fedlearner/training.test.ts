@@ -116,13 +116,13 @@ describe('the recorded training run', () => {
       'peer-addr': 'partner',
       'application-id': 'demo',
       'verify-example-ids': true,
+      'send-at-end': role === 'leader' ? 'final=w' : undefined,
     });
     const [, result] = await Promise.all([replay.play(), fedbridge(flags, gateway)]);
     expect(result).toEqual({ code: 0, log: expect.stringContaining("speaks only Fedlearner's protocol") });
     expect(replay.peer.calls[0].headers).toMatchObject({ ':authority': 'egress', 'x-host': 'partner.example' });
 
-    // The recorded leader's script also sends its weight at the end.
-    const expected = replay.expected.filter(({ name }) => name !== 'data 2 final');
+    const { expected } = replay;
     expect(replay.sent.map(({ name }) => name)).toEqual(expected.map(({ name }) => name));
     for (const [at, { name, message }] of replay.sent.entries()) {
       const recorded = expected[at].message;
@@ -132,6 +132,8 @@ describe('the recorded training run', () => {
         expect(valuesOf(tensorContent)).toEqual(
           valuesOf(recorded.data.tensor.tensorContent).map((value) => expect.closeTo(value, 5)),
         );
+      } else if (name === 'data 2 final') {
+        expect(valuesOf(message.data.tensor.tensorContent)).toEqual([expect.closeTo(1.1118, 5)]);
       } else expect(replay.sent[at].payloadHex).toBe(expected[at].payloadHex);
     }
     expect(weightIn(flags['checkpoint-path'])).toBeCloseTo(1.1118, 5);

@@ -19,6 +19,7 @@ export interface RankFlags extends WorkerOptions {
   role?: string;
   peer?: string;
   listen?: string | false;
+  worker?: boolean;
 }
 
 /** A rank that a flag gives is taken with no count but the flags' own. */
@@ -68,7 +69,8 @@ export function withOwnAddresses<Flags extends RankFlags>(flags: Flags, env: Nod
   const maxWorkers = mostWorkers(flags);
   if (maxWorkers > 1 && listen === undefined)
     throw invalidArgument('With several workers, give --listen a port, or --no-listen. Rank R uses that port plus R.');
-  if (workerRank >= maxWorkers && maxWorkers > 1) return flags;
+  // Fedlearner's launch script passes `--worker`, and gives each worker its own addresses.
+  if (maxWorkers > 1 && (workerRank >= maxWorkers || flags.worker)) return flags;
   return {
     ...flags,
     peer: peer && addressOf(peer, '--peer', workerRank, maxWorkers),

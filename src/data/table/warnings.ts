@@ -23,6 +23,13 @@ export function warnOfOddColumns(source: RowSource, table: Table, options: ReadO
     const column = table.columns[i];
     const subject = `the column ${quoted(schema.name)}`;
     const advice = `give ${flagOf('exclude')} ${quoted(schema.name)}`;
+    const usual = options.lists ? undefined : usualLength(column);
+    if (usual) {
+      warn(
+        `${subject} is read as lists of ids of varying length, though nearly all rows have ${usual} values. ` +
+          `If it is a vector, correct the other rows. If not, name it in ${flagOf('lists')}.`,
+      );
+    }
     const mixed = 'keys' in column && !meantAsCategories.has(fold(schema.name)) && adviceOnNumbers(column.keys);
     if (mixed)
       warn(`${subject} is read as categories, though most of its distinct values are numbers or dates. ${mixed}`);
@@ -42,6 +49,15 @@ function adviceOnNumbers(keys: readonly string[]): string | undefined {
   const otherwise = `If it does hold categories, name it in ${flagOf('categorical')}.`;
   if (words.length === 0) return `Give all its numbers one unit, or none. ${otherwise}`;
   return `If no value is meant by ${listNames(words, 3)}, list that in ${flagOf('missing')}. ${otherwise}`;
+}
+
+/** The length, above 1, that 95% of a varying column's lists have. A damaged vector looks like that. */
+function usualLength({ starts }: Column): number | undefined {
+  if (!starts) return undefined;
+  const lengths = starts.subarray(1).map((end, row) => end - starts[row]);
+  const median = lengths.sort()[lengths.length >> 1];
+  const share = (lengths.lastIndexOf(median) + 1 - lengths.indexOf(median)) / lengths.length;
+  return median > 1 && share >= 0.95 ? median : undefined;
 }
 
 function isEmpty(column: Column): boolean {

@@ -83,8 +83,15 @@ export function speedAdvice(summary: Summary): string | undefined {
   }
   if (isTrees(summary)) return network.share >= SLOW_LINK_SHARE ? treeLinkAdvice(summary) : undefined;
   const isFar = (1000 * network.seconds) / summary.steps >= FAR_MS_PER_STEP;
-  if (network.share >= Math.max(compute.share, peer.share) || (isFar && network.share >= SLOW_LINK_SHARE))
-    return `The link is the bottleneck: try ${linkFlags(summary)} on the leader.`;
+  const isLinkSlow =
+    network.share >= Math.max(compute.share, peer.share) || (isFar && network.share >= SLOW_LINK_SHARE);
+  // Fedlearner's protocol has no pipeline and no codec, and its time for computing includes reading the blocks.
+  if (summary.link.protocol === 'fedlearner') {
+    if (isLinkSlow) return 'The link is the bottleneck: try a larger --batch-size on both parties.';
+    const subject = compute.share >= peer.share ? 'Reading and computing here take' : 'The peer takes';
+    return `${subject} the most time: more --workers on both sides would share it.`;
+  }
+  if (isLinkSlow) return `The link is the bottleneck: try ${linkFlags(summary)} on the leader.`;
   return compute.share >= peer.share
     ? 'Computing here takes the most time: with a large model and idle cores, try more --threads.'
     : "The peer's computing takes the most time: with a large model and idle cores, it could try more --threads.";

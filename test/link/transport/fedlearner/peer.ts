@@ -105,6 +105,8 @@ export class Peer {
   onEnvelope = ({ seq }, served) => served.reply({ ack: seq, ...outcome(0) });
   onHalfClose = (served) => served.finish();
   session;
+  /** Goes away as an ended process does. */
+  stop;
   private readonly inbound = new Set();
 
   constructor(
@@ -118,11 +120,12 @@ export class Peer {
     const server = http2.createServer();
     server.on('session', (session) => peer.inbound.add(session));
     server.on('stream', (stream, headers) => peer.serve(stream, headers));
-    onTestFinished(() => {
+    peer.stop = () => {
       server.close();
       peer.cutInbound();
       peer.cutOutbound();
-    });
+    };
+    onTestFinished(peer.stop);
     await once(server.listen(first, '127.0.0.1'), 'listening');
     return peer;
   }
