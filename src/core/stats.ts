@@ -30,6 +30,12 @@ export const METRICS = {
   'trainer.resumes': { kind: 'count', help: 'Times that the run went back to a checkpoint' },
   'serve.latency': { kind: 'timing', help: 'Time to answer a scoring request, ms' },
   'serve.requests': { kind: 'count', help: 'Scoring requests answered', tag: 'status' },
+  'serve.available': { kind: 'gauge', help: '1 while the leader can score, and otherwise 0' },
+  'serve.lookups': { kind: 'count', help: 'Lookups: ok, failed, timeout or faulty (follower)', tag: 'outcome' },
+  'serve.lookup_latency': { kind: 'timing', help: 'Duration of a lookup, ms (follower)' },
+  'serve.reloads': { kind: 'count', help: 'Reloads: ok or refused', tag: 'outcome' },
+  'serve.drifted_columns': { kind: 'gauge', help: "How many of this party's columns differ from training" },
+  'serve.drift': { kind: 'gauge', help: '1 while a column differs from training, and 0 afterwards', tag: 'column' },
   'process.cpu_percent': { kind: 'gauge', help: 'CPU used by the process, where 100 is one core' },
   'process.memory_bytes': { kind: 'gauge', help: 'Resident memory of the process' },
 } as const satisfies Record<string, { kind: 'count' | 'gauge' | 'timing'; help: string; tag?: string }>;

@@ -3,6 +3,7 @@
 // over gRPC, in our own protocol or in Fedlearner's.
 import type { AcceptBlock } from './bridge/blocks.js';
 import { Iterations } from './bridge/iterations.js';
+import type { TensorStream } from './bridge/iterations.js';
 import { Messages } from './bridge/messages.js';
 import type { NamedTensor } from './bridge/messages.js';
 import type { LinkState, Protocol } from './channel/link.js';
@@ -91,6 +92,11 @@ export class Bridge {
   /** Commits any open iteration, delivers what is queued, and leaves no handle open. */
   close(): Promise<void> {
     return this.iterations.close();
+  }
+
+  /** @internal Both parties call it in place of their next `start`. From then on either may send at any time. */
+  openStream(onTensor: (name: string, tensor: Tensor) => void): Promise<TensorStream> {
+    return this.iterations.openStream(onTensor);
   }
 
   /** @internal */

@@ -21,6 +21,8 @@ export interface JobContext {
   logger: Logger;
   observe: JobObserver;
   stop: StopRequest;
+  /** Calls the action whenever the job is told to read its files again. A job that never asks is ended by SIGHUP. */
+  onReload(action: () => void): void;
   /** Connects, does the work, and closes. If the work fails, the peer is told why. */
   withPeer<Result>(work: (peer: Bridge) => Promise<Result>, reconnect?: ReconnectOptions): Promise<Result>;
 }

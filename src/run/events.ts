@@ -36,12 +36,19 @@ export interface StepEvent {
   loss?: number;
 }
 
+/** What a party of `serve` holds. `nextRunId` has been read, and waits for the peer to hold it too. */
+export interface ServedRuns {
+  runId: string;
+  nextRunId?: string;
+}
+
 /** What a job tells those who watch it. */
 export type JobEvent =
   | { kind: 'phase'; phase: Phase }
   | { kind: 'connected'; status: () => LinkStatus }
   | { kind: 'progress'; done: number; total: number }
   | { kind: 'units'; units: UnitCounts }
+  | { kind: 'runs'; runs: ServedRuns }
   | StepEvent
   | { kind: 'epoch'; epoch: number; step: number; loss?: number; valid?: Scores; leak?: LeakScores }
   | { kind: 'checkpoint'; step: number }

@@ -39,7 +39,9 @@ export interface JobHooks<Result = never> {
   observe?: JobObserver;
   /** Asks for a stop that loses nothing. Its reason is the error to end with. */
   interrupt?: AbortSignal;
-  /** Lets SIGINT and SIGTERM interrupt the job. Only a program that owns its process sets it. */
+  /** Each `reload` event on it has the effect of SIGHUP. */
+  reloads?: EventTarget;
+  /** Lets SIGINT and SIGTERM interrupt the job, and SIGHUP reload it. Only a program that owns its process sets it. */
   handlesSignals?: boolean;
   /** Runs while the directory is still locked. */
   onResult?(result: Result): Promise<void>;
@@ -58,6 +60,7 @@ export async function runJob<Options extends JobOptions, Result>(
     given.handlesSignals ? interruptOnSignals() : given.interrupt,
   );
   const onAbort = (): void => abort.abort(new FedbridgeError('ABORTED', 'Aborted by fedbridge abort.'));
+  const ended = new AbortController();
   let control: JobControl | undefined;
   try {
     checkOptions(job.options, given);
@@ -76,6 +79,10 @@ export async function runJob<Options extends JobOptions, Result>(
       logger,
       observe,
       stop,
+      onReload(action) {
+        given.reloads?.addEventListener('reload', action, { signal: ended.signal });
+        if (given.handlesSignals) process.on('SIGHUP', () => ended.signal.aborted || action());
+      },
       withPeer: (work, reconnect) => runWithReconnect(options, context, diagnosis, work, reconnect),
     };
     const result = await job.run(options, context);
@@ -87,6 +94,7 @@ export async function runJob<Options extends JobOptions, Result>(
     await control?.close({ state: ENDINGS[error.code] ?? 'failed', message: error.message }).catch(() => {});
     throw error;
   } finally {
+    ended.abort();
     stop.dispose();
     diagnosis.dispose();
   }

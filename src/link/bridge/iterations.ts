@@ -1,6 +1,7 @@
 // What `Bridge` does, over any `Link`. Outgoing messages wait in the `SendGate` while the link is full, incoming
 // tensors meet their receivers in the `Mailbox`, and the `Watchdog` puts a deadline on every wait.
 import type { Link, LinkListener } from '../channel/link.js';
+import { costOf } from '../channel/message.js';
 import type { DataMessage, Message } from '../channel/message.js';
 import type { Clock } from '../../core/clock.js';
 import { awaitedLater, deferred } from '../../core/deferred.js';
@@ -21,6 +22,17 @@ export interface IterationSettings extends ClientSettings {
   acceptBlock?: AcceptBlock;
 }
 
+/** The rest of a link's life, once it has left iterations behind. Tensors arrive in the order sent. */
+export interface TensorStream {
+  /** A name may be sent many times. Calls take effect in order, even if they are not awaited. */
+  send(name: string, tensor: Tensor): Promise<void>;
+  /** Rejects when the link fails, or either party closes. */
+  ended: Promise<never>;
+}
+
+/** Each party sends it when it is ready for the peer's stream. */
+const STREAM_OPEN = 'stream-open';
+
 interface OpenIteration {
   number: number;
   startedAtMs: number;
@@ -37,6 +49,7 @@ export class Iterations<OwnLink extends Link = Link> extends LinkClient<OwnLink>
   private nextNumber = 0;
   private peerWants?: AwaitedTensor;
   private hasPeerClosed = false;
+  private stream?: { iteration: number; onTensor(name: string, tensor: Tensor): void; end(error: Error): void };
 
   constructor(
     private readonly settings: IterationSettings,
@@ -99,6 +112,23 @@ export class Iterations<OwnLink extends Link = Link> extends LinkClient<OwnLink>
     await this.post({ kind: 'commit', iteration });
   }
 
+  /** Opens an iteration that is never committed. Nothing is held back for `onTensor`, which must not throw. */
+  async openStream(onTensor: (name: string, tensor: Tensor) => void): Promise<TensorStream> {
+    await this.start();
+    const { number: iteration } = this.current('send');
+    const { promise, reject } = deferred<never>();
+    this.stream = { iteration, onTensor, end: reject };
+    const ended = awaitedLater(promise);
+    await this.send(STREAM_OPEN, { dtype: 'uint8', shape: [0], data: new Uint8Array() });
+    await this.receive(STREAM_OPEN);
+    const send = async (name: string, tensor: Tensor): Promise<void> => {
+      this.checkUsable();
+      checkOutgoing(name, tensor, this.settings);
+      await this.post({ kind: 'data', iteration, name, tensor });
+    };
+    return { send, ended };
+  }
+
   async offerBlock(id: string): Promise<boolean> {
     this.checkUsable();
     checkName(id);
@@ -121,7 +151,10 @@ export class Iterations<OwnLink extends Link = Link> extends LinkClient<OwnLink>
         return this.mailbox.handleStart(message.iteration);
       case 'data':
         this.peerWants = undefined;
-        return this.mailbox.handleData(message);
+        if (message.iteration !== this.stream?.iteration || message.name === STREAM_OPEN)
+          return this.mailbox.handleData(message);
+        this.link.release(costOf(message));
+        return this.stream.onTensor(message.name, message.tensor);
       case 'commit':
         return this.mailbox.handleCommit(message.iteration);
       case 'waiting':
@@ -139,6 +172,7 @@ export class Iterations<OwnLink extends Link = Link> extends LinkClient<OwnLink>
   onPeerClosed(): void {
     this.hasPeerClosed = true;
     this.mailbox.handlePeerClosed();
+    this.stream?.end(publicError('PEER_LOST', `The ${otherRole(this.settings.role)} has closed the link.`));
     this.watchBlocks();
   }
 
@@ -150,6 +184,7 @@ export class Iterations<OwnLink extends Link = Link> extends LinkClient<OwnLink>
     this.mailbox.rejectThrough(Infinity, () => error);
     this.mailbox.discardThrough(Infinity);
     this.blocks.rejectWaits(error);
+    this.stream?.end(error);
   }
 
   /** No message may be sent after a close, so a late offer goes unanswered. */

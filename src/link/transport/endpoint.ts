@@ -141,10 +141,10 @@ export class Endpoint implements Link {
   }
 
   private answer(request: CallRequest, caller: string): CallResponse {
-    const { token, protocol, role } = this.settings;
+    const { token, protocol } = this.settings;
     const log = (why: string): void => this.server.logRefusal(caller, why);
     const refuse = (refusal: Refusal): CallResponse => {
-      log(explain(refusal, role) ?? refusal);
+      log(explain(refusal, this.settings) ?? refusal);
       return refusing(refusal);
     };
     if (!tokensMatch(token, request.token)) return refuse('WRONG_TOKEN');
@@ -165,7 +165,7 @@ export class Endpoint implements Link {
     const answer = await connection.call(METHODS.call, request, FIRST_CALL_TIMEOUT_MS);
     const refusal = refusalIn(answer);
     if (refusal) this.handleRefusal(refusal);
-    if (refusal) throw new DialError(explain(refusal, this.hello.role) ?? 'it is still busy with an earlier peer');
+    if (refusal) throw new DialError(explain(refusal, this.settings) ?? 'it is still busy with an earlier peer');
     if (answer.hello && this.dialler) this.lanes.dial(this.dialler);
     else if (this.fedlearner) this.fedlearner.dial();
     else {
@@ -180,7 +180,7 @@ export class Endpoint implements Link {
   private handleRefusal(refusal: Refusal): void {
     // If we are waiting for our peer to restart and find another party at its address, we go on waiting.
     if (this.settings.expectedRunKey !== '' && refusal !== 'WRONG_TOKEN') return;
-    const why = explain(refusal, this.hello.role);
+    const why = explain(refusal, this.settings);
     if (why) this.handleFault(new DialError(why, true));
   }
 

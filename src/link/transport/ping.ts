@@ -136,8 +136,8 @@ async function measure(settings: LinkSettings, route: Route, signal: AbortSignal
   return outcome.promise;
 }
 
-const refused = (refusal: Refusal, { role }: LinkSettings): DialError =>
-  new DialError(explain(refusal, role) ?? refusal, true);
+const refused = (refusal: Refusal, settings: LinkSettings): DialError =>
+  new DialError(explain(refusal, settings) ?? refusal, true);
 
 /**
  * Times calls that have no identifier. Both protocols refuse those without changing any state, so a job is not

@@ -78,6 +78,7 @@ export async function createProgress({ logger: plainLogger, stream, interactive 
         break;
       case 'connected':
       case 'units':
+      case 'runs':
       case 'checkpoint':
         break;
     }

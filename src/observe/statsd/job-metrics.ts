@@ -57,6 +57,7 @@ export function jobMetrics(stats: Stats): { observe: JobObserver; close(): void 
         break;
       case 'connected':
       case 'units':
+      case 'runs':
       case 'progress':
         break;
     }

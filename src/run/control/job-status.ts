@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { formatBytes, formatCount, formatDuration, printable } from '../../core/text.js';
-import type { JobEvent, LinkStatus, Phase, StepEvent, UnitCounts } from '../events.js';
+import type { JobEvent, LinkStatus, Phase, ServedRuns, StepEvent, UnitCounts } from '../events.js';
 
 export interface Ending {
   state: 'done' | 'failed' | 'aborted' | 'interrupted';
@@ -31,6 +31,9 @@ export const STORED_STATUS = z.object({
   checkpointStep: z.number().optional(),
   /** The blocks of a prediction, by state. */
   units: z.object({ pending: figure, running: figure, done: figure, failed: figure, cancelled: figure }).optional(),
+  /** Of `serve`: the run that answers, and one that waits for the peer. */
+  runId: z.string().optional(),
+  nextRunId: z.string().optional(),
   link: z
     .object({
       peer: z.string(),
@@ -71,6 +74,7 @@ export class StatusTracker {
   private progress?: JobStatus['progress'];
   private checkpointStep?: number;
   private units?: UnitCounts;
+  private runs?: ServedRuns;
   private linkStatus?: () => LinkStatus;
 
   get hasStepped(): boolean {
@@ -94,6 +98,9 @@ export class StatusTracker {
         break;
       case 'units':
         this.units = event.units;
+        break;
+      case 'runs':
+        this.runs = event.runs;
         break;
       case 'connected':
         this.linkStatus = event.status;
@@ -130,6 +137,7 @@ export class StatusTracker {
       rowsPerSecond: this.recentMs > 0 ? Math.round((1000 * this.recentRows) / this.recentMs) : undefined,
       checkpointStep,
       units: this.units,
+      ...this.runs,
       link: this.linkStatus?.(),
       errors,
     };
@@ -148,6 +156,12 @@ function describeUnits(units: UnitCounts): string {
     .join(', ');
 }
 
+function describeWork(status: JobStatus): [label: string, text: string] {
+  const { runId, nextRunId, units } = status;
+  if (runId) return ['Run', nextRunId ? `${runId}; ${nextRunId} waits for the peer` : runId];
+  return units ? ['Blocks', describeUnits(units)] : ['Step', describeStep(status)];
+}
+
 function describeTraffic(link: LinkStatus): string {
   return (
     `${formatBytes(link.bytesSent)} sent, ${formatBytes(link.bytesReceived)} received; ` +
@@ -163,7 +177,7 @@ export function formatStatus(status: JobStatus): string {
   const lines: [label: string, text?: string][] = [
     ['State', phase && state !== 'done' ? `${state}${isRunning ? ',' : ' while'} ${phase}${share}` : state],
     ['Reason', status.message],
-    status.units ? ['Blocks', describeUnits(status.units)] : ['Step', describeStep(status)],
+    describeWork(status),
     ['Loss', status.loss?.toPrecision(4)],
     ['Speed', rowsPerSecond ? `${formatCount(rowsPerSecond)} rows a second` : undefined],
     ['Peer', link && `${link.peer} (${link.protocol} protocol, ${link.encrypted ? 'TLS' : 'clear text'})`],

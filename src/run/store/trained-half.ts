@@ -47,6 +47,8 @@ export function columnsOf({
 
 export interface TrainedHalf extends InputBinding {
   modelPath: string;
+  modelSha256: string;
+  runId: string;
   /** The same in the two halves of one run, and in no other. */
   pairing: string;
   /** The weight that the model was trained with, whether or not `target` corrects for it. */
@@ -134,6 +136,8 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
   if (!cut) throw damaged(path);
   return {
     modelPath,
+    modelSha256: summary.modelSha256,
+    runId: summary.runId ?? NO_RUN_ID,
     pairing: `${summary.runId ?? NO_RUN_ID} at step ${summary.steps}`,
     preprocess,
     cut,

@@ -4,7 +4,6 @@ import { CODES } from '../../channel/control.js';
 import { PROTOCOL_VERSIONS } from '../../channel/identity.js';
 import type { Hello, Refusal } from '../../channel/identity.js';
 import { otherRole } from '../../../core/role.js';
-import type { Role } from '../../../core/role.js';
 import { flagOf } from '../../../core/text.js';
 import { METHODS } from '../grpc/methods.js';
 import type { CallRequest, CallResponse, WireHello } from '../grpc/methods.js';
@@ -45,7 +44,7 @@ export function refusalIn({ code, refusal }: CallResponse): Refusal | undefined 
 /**
  * What a permanent refusal means. The same words serve the log of the party that refuses and the error of the other.
  */
-export function explain(refusal: Refusal, role: Role): string | undefined {
+export function explain(refusal: Refusal, { role, restartRules }: LinkSettings): string | undefined {
   const explanations: Partial<Record<Refusal, string>> = {
     WRONG_TOKEN: `the tokens differ. Give both parties the same ${flagOf('token')}, ${flagOf('tokenFile')} or FEDBRIDGE_TOKEN`,
     SAME_ROLE: `both parties have ${flagOf('role')} ${role}. Start one with ${flagOf('role')} ${otherRole(role)}`,
@@ -53,7 +52,8 @@ export function explain(refusal: Refusal, role: Role): string | undefined {
     TAKEN: `the party that was dialled has a peer already. Check ${flagOf('peer')}, or wait for its run to end`,
     OTHER_RUN:
       'one party is waiting for the peer of its own run, and the other has another run directory or has lost its own. ' +
-      `Restart it with its original ${flagOf('out')}, or start both again with ${flagOf('fresh')}`,
+      (restartRules?.advice ??
+        `Restart it with its original ${flagOf('out')}, or start both again with ${flagOf('fresh')}`),
   };
   return explanations[refusal];
 }

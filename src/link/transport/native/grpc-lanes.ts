@@ -50,7 +50,7 @@ export class GrpcLanes {
     private readonly driver: SessionDriver,
     private readonly onRefused: (refusal: Refusal) => void,
   ) {
-    this.peerAdmission = new PeerAdmission(hello, driver);
+    this.peerAdmission = new PeerAdmission(hello, driver, settings.restartRules);
   }
 
   serve(server: Server): void {
@@ -69,7 +69,7 @@ export class GrpcLanes {
   /** Answers a CONNECT that has a hello. Only a restart of the peer changes anything. */
   answer(request: CallRequest | undefined, log: (why: string) => void): CallResponse {
     const refusal = this.refusalFor(request);
-    const why = refusal && explain(refusal, this.hello.role);
+    const why = refusal && explain(refusal, this.settings);
     if (why) log(why);
     return refusal ? refusing(refusal) : { code: CODES.OK, hello: toWire(this.hello) };
   }

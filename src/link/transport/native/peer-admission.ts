@@ -2,6 +2,7 @@ import { admit } from '../../channel/identity.js';
 import type { Hello, Refusal } from '../../channel/identity.js';
 import { publicError } from '../../../core/errors.js';
 import { otherRole } from '../../../core/role.js';
+import type { RestartRules } from '../net/settings.js';
 import type { SessionDriver } from './session-driver.js';
 
 /** Decides which lanes a session gets, and fails it when its peer turns out to have been restarted. */
@@ -12,6 +13,7 @@ export class PeerAdmission {
   constructor(
     private readonly hello: Hello,
     private readonly driver: SessionDriver,
+    private readonly restartRules?: RestartRules,
   ) {}
 
   /**
@@ -40,7 +42,10 @@ export class PeerAdmission {
     const admission = admit(this.hello, settledPeer, party);
     if (admission === 'SAME_ROLE' || admission === 'NO_COMMON_VERSION') return admission;
     if (isOver && party.identifier !== settledPeer?.identifier) return 'TRY_AGAIN';
-    if (admission !== 'RESTARTED') return admission === 'ADMIT' ? undefined : admission;
+    const isRestart =
+      admission === 'RESTARTED' ||
+      (admission === 'TAKEN' && this.restartRules?.isRestart(party.runKey, this.driver.laneCount > 0));
+    if (!isRestart) return admission === 'ADMIT' ? undefined : admission;
     this.reportRestart();
     return 'TRY_AGAIN';
   }

@@ -53,6 +53,16 @@ export interface LinkOptions {
   runKey?: string;
   /** @internal */
   expectedRunKey?: string;
+  /** @internal */
+  restartRules?: RestartRules;
+}
+
+/** @internal For a job whose run may change while it is linked, so that one `runKey` does not identify its peer. */
+export interface RestartRules {
+  /** Whether a caller with this key is our peer, restarted. `isPeerConnected` is false once the peer has no lane. */
+  isRestart(runKey: string, isPeerConnected: boolean): boolean;
+  /** What to tell a party that is refused for having another run. */
+  advice: string;
 }
 
 export interface LinkSettings extends CommonSettings {
@@ -67,6 +77,8 @@ export interface LinkSettings extends CommonSettings {
   signal?: AbortSignal;
   runKey: string;
   expectedRunKey: string;
+  /** @internal */
+  restartRules?: RestartRules;
 }
 
 const DEFAULT_PORTS = { leader: 50051, follower: 50052 };
@@ -150,6 +162,7 @@ export function linkSettings(options: LinkOptions): LinkSettings {
     signal: options.signal,
     runKey: options.runKey ?? '',
     expectedRunKey: options.expectedRunKey ?? '',
+    restartRules: options.restartRules,
   };
 }
 
