@@ -9,10 +9,10 @@ export const ROLES = ['leader', 'follower'];
 const PROGRAM = join(import.meta.dirname, '../../dist/cli/main.js');
 
 /** Like `startProcess`, and fails unless ONNX Runtime is the native one. */
-export function startCommand(args, { nodeFlags = [], exitCodes, program = PROGRAM } = {}) {
+export function startCommand(args, { nodeFlags = [], program = PROGRAM, ...options } = {}) {
   const { name, warning } = loadRuntime();
   assert.equal(name, 'native', warning);
-  const { child, ended } = startProcess(process.execPath, [...nodeFlags, program, ...args], { exitCodes });
+  const { child, ended } = startProcess(process.execPath, [...nodeFlags, program, ...args], options);
   const checked = ended.then((output) => {
     assert.doesNotMatch(output.stderr, /native ONNX Runtime/);
     return output;

@@ -35,14 +35,18 @@ export async function unusedPort() {
 }
 
 /** `ended` resolves to what the process printed, and rejects unless its exit code is among `exitCodes`. */
-export function startProcess(program, args, { env = {}, exitCodes = [0], withMessages = false } = {}) {
+export function startProcess(
+  program,
+  args,
+  { env = {}, exitCodes = [0], withMessages = false, lifeMs = LONGEST_LIFE_MS } = {},
+) {
   const inherited = Object.fromEntries(INHERITED_VARIABLES.map((name) => [name, process.env[name]]));
   const child = spawn(program, args.map(String), {
     env: { ...inherited, ORT_DISABLE_TELEMETRY: '1', ...env },
     stdio: ['ignore', 'pipe', 'pipe', ...(withMessages ? ['ipc'] : [])],
   });
   children.add(child);
-  const limit = setTimeout(() => child.kill('SIGKILL'), LONGEST_LIFE_MS);
+  const limit = setTimeout(() => child.kill('SIGKILL'), lifeMs);
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
   const ended = once(child, 'close')

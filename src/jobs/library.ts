@@ -14,6 +14,8 @@ import type { MATCH_OPTIONS } from './match/options.js';
 import type { PUBLIC_PREDICT_OPTIONS } from './predict/options.js';
 import type { PredictResult } from './predict/output.js';
 import { predictJob } from './predict/predict.js';
+import type { SERVE_OPTIONS } from './serve/options.js';
+import { serveJob } from './serve/serve.js';
 import type { PUBLIC_TRAIN_OPTIONS } from './train/options.js';
 import { trainJob } from './train/train.js';
 
@@ -27,6 +29,14 @@ export interface PredictOptions extends LinkOptions, Given<typeof PUBLIC_PREDICT
 
 export interface MatchOptions extends LinkOptions, Given<typeof MATCH_OPTIONS> {
   data: string;
+}
+
+export interface ServeOptions extends LinkOptions, Omit<Given<typeof SERVE_OPTIONS>, 'httpTokenFile'> {
+  from: string;
+  /** The bearer token that the leader's callers must send. */
+  httpToken?: string;
+  /** Each `reload` event on it has the effect of SIGHUP. */
+  reloads?: EventTarget;
 }
 
 /** Finds the ids that this party shares with its peer, or with `countOnly` just how many. */
@@ -44,12 +54,17 @@ export function predict(options: PredictOptions): Promise<PredictResult> {
   return runFromLibrary('predict', predictJob, options);
 }
 
-const LIBRARY_SCHEMAS = [trainJob.options, predictJob.options, matchJob.options];
+/** Scores over HTTP until `signal` is aborted. It then finishes the requests that it has accepted, and rejects. */
+export function serve(options: ServeOptions): Promise<never> {
+  return runFromLibrary('serve', serveJob, options);
+}
+
+const LIBRARY_SCHEMAS = [serveJob.options, trainJob.options, predictJob.options, matchJob.options];
 
 /** The options of the link and the runner that have no flag. */
 const WITHOUT_FLAG = [
-  ...['tls', 'streamQueueSize', 'logger', 'stats', 'signal'],
-  ...['publicToken', 'gateway', 'runKey', 'expectedRunKey', 'observe', 'interrupt'],
+  ...['tls', 'streamQueueSize', 'logger', 'stats', 'signal', 'httpToken'],
+  ...['publicToken', 'gateway', 'runKey', 'expectedRunKey', 'observe', 'interrupt', 'reloads'],
 ];
 
 const takes = (table: OptionTable, name: string): boolean => Object.hasOwn(table, name) && !table[name].isFlagOnly;

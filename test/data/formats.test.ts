@@ -82,7 +82,8 @@ describe('rows in memory', () => {
   const fromRows = async (rows) => tableFromRows('the request', rows, await read(CUSTOMERS, LABELLED));
 
   test('are parsed as a file is', async () => {
-    expect(digestRows(await fromRows(OBJECTS))).toBe(await digestOf(CUSTOMERS, { exclude: ['label'] }));
+    const { ids } = await read(CUSTOMERS, LABELLED);
+    expect(digestRows({ ...(await fromRows(OBJECTS)), ids })).toBe(await digestOf(CUSTOMERS, { exclude: ['label'] }));
   });
 
   test.each([

@@ -3,7 +3,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
+import { clientOf, followerRow, leaderRow, lookupService } from '../jobs/serve/support.js';
 import { PROGRAM, ROLES, commandPair, endsOf, expectDone, metricsOf, readJson, until } from '../support/cli.js';
+import { freePorts } from '../support/ports.js';
 import { faultProxy } from '../support/proxy.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { customers, merged, parseCsv, writeTables } from '../support/tables.js';
@@ -100,6 +102,48 @@ describe.each(RELEASES)('beside release %s', (commit) => {
     expect(expected.length).toBeGreaterThanOrEqual(540);
     for (const versions of [...MIXED, both('checkout')]) await expectSamePredictions(run, versions, expected);
   });
+
+  test.each(MIXED)(
+    'a $leader leader and a $follower follower serve, and the checkout does so on live rows',
+    async (versions) => {
+      const run = merged(writeTables(), { leader: { epochs: 2 } });
+      await finish(run, both('release'));
+      const expected = (await predictions(run, both('release'))).map(({ score }) => Number(score));
+      const isDown = (ids, response) => ids.length === 1 && response.writeHead(500).end();
+      const [port, service] = [await freePorts(1), await lookupService(customers().map(followerRow), isDown)];
+      const live = { leader: {}, follower: { lookupUrl: service.url } };
+      const own = (role) => ({
+        from: run[role].out,
+        ...(versions[role] === 'checkout' ? live[role] : { data: run[role].data }),
+      });
+      const pair = await commandPair({
+        command: 'serve',
+        leader: { ...own('leader'), http: port },
+        follower: own('follower'),
+      });
+      const parties = startBoth(pair, versions);
+      const { send, healthIs } = clientOf(port);
+      const ask = (rows) =>
+        send(versions.leader === 'checkout' ? { rows: rows.map(leaderRow) } : { ids: rows.map(({ id }) => id) });
+      const expectScores = async () => {
+        await healthIs(200);
+        expectClose(
+          (await ask(customers())).body.predictions.map(({ score }) => score),
+          expected,
+        );
+      };
+      await expectScores();
+      expect((await ask(customers().slice(0, 1))).status).toBe(versions.follower === 'checkout' ? 503 : 200);
+      await expectScores();
+      for (const role of ROLES) {
+        parties[role].kill('SIGTERM');
+        expect((await parties[role].exited).code).toBe(143);
+        const restarted = pair.start(role, {}, { program: programs[versions[role]] });
+        await restarted.says(/Connected/);
+        await expectScores();
+      }
+    },
+  );
 
   test('a run in which the release was killed ends the same, whichever party upgrades', async () => {
     const killed = exampleRun();

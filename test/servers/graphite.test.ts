@@ -8,10 +8,16 @@ import net from 'node:net';
 import path from 'node:path';
 import { expect, onTestFailed, onTestFinished, test, vi } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
+import { clientOf, followerRow, leaderRow, lookupService } from '../jobs/serve/support.js';
+import { QUICK, trainBoth } from '../jobs/support.js';
+import { commandPair } from '../support/cli.js';
 import { scratch } from '../support/scratch.js';
+import { customers, writeTables } from '../support/tables.js';
 
 const dashboard = JSON.parse(fs.readFileSync(packagePath('deploy/monitoring/dashboard.json'), 'utf8'));
 const queries = dashboard.panels.flatMap(({ title, targets = [] }) => targets.map(({ target }) => ({ title, target })));
+
+const isOfServing = ({ target }) => target.includes('.serve.');
 
 const eventually = (probe) => vi.waitFor(probe, { timeout: 90_000, interval: 1000 });
 
@@ -90,7 +96,8 @@ test(
 
     await eventually(async () => {
       const empty = [];
-      for (const { target } of queries) if ((await render(ofJob(target))).length === 0) empty.push(target);
+      for (const { target } of queries.filter((query) => !isOfServing(query)))
+        if ((await render(ofJob(target))).length === 0) empty.push(target);
       expect(empty).toEqual([]);
       const states = (await panel('Link')).map(({ name, values }) => `${name} ${values.at(-1)}`);
       expect(states.sort()).toEqual(['follower.0 4', 'leader.0 4']);
@@ -106,3 +113,31 @@ test(
     expect(await render('stats.counters.statsd.bad_lines_seen.count', '-6s')).toHaveLength(1);
   },
 );
+
+test('every panel of serving shows a pair under load', { timeout: 300_000 }, async () => {
+  const ports = await freePorts(5);
+  const { render } = await startMonitoring(ports);
+  const run = writeTables();
+  await trainBoth(run, QUICK);
+  const { url: lookupUrl } = await lookupService(customers().map(followerRow));
+  const pair = await commandPair({
+    command: 'serve',
+    statsd: `udp://127.0.0.1:${ports[0]}`,
+    statsdTags: 'graphite',
+    applicationId: 'scoring',
+    leader: { from: run.leader.out, http: ports[5] },
+    follower: { from: run.follower.out, lookupUrl },
+  });
+  const { leader } = pair.startBoth();
+  const { send, healthIs } = clientOf(ports[5]);
+  await healthIs(200);
+  leader.kill('SIGHUP');
+  const drifted = customers().map((row) => ({ ...leaderRow(row), region: 'abroad' }));
+  await eventually(async () => {
+    for (const rows of [drifted, [{}]]) await send({ rows });
+    const empty = [];
+    for (const { target } of queries.filter(isOfServing))
+      if ((await render(target.replaceAll('$job', 'scoring'))).length === 0) empty.push(target);
+    expect(empty).toEqual([]);
+  });
+});

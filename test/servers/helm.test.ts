@@ -6,9 +6,12 @@ import { loadAll } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
 import { generateKeyPair } from '../../src/jobs/keygen.js';
-import { metricsOf, readJson, start } from '../support/cli.js';
+import { clientOf, followerRow, leaderRow, lookupService } from '../jobs/serve/support.js';
+import { QUICK, predictBoth, trainBoth } from '../jobs/support.js';
+import { PROGRAM, metricsOf, readJson, start } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
 import { fixture, scratch, scratchFile } from '../support/scratch.js';
+import { customers, writeTables } from '../support/tables.js';
 
 const CHART = packagePath('deploy/helm/fedbridge');
 const LEAST = { image: 'fedbridge:test', role: 'leader', token: { value: 'a shared secret' }, insecure: true };
@@ -21,6 +24,8 @@ const EXISTING = {
   data: { existingClaim: 'our-data', path: 'bank.csv' },
   run: { existingClaim: 'our-run' },
 };
+
+const SERVING = { command: 'serve', run: { existingClaim: 'our-run' }, serve: { httpTokenSecret: 'callers' } };
 
 function helm(args, values) {
   const file = scratchFile(JSON.stringify({ ...LEAST, ...values }), 'values.json');
@@ -35,9 +40,10 @@ function helm(args, values) {
 function render(values, release = 'bank') {
   const { status, stdout, stderr } = helm(['template', release, '--namespace', 'ml'], values);
   expect(status, stderr).toBe(0);
-  const kinds = { Job: [], Service: [], Secret: [], PersistentVolumeClaim: [] };
+  const kinds = { Job: [], StatefulSet: [], Service: [], Secret: [], PersistentVolumeClaim: [] };
   for (const object of loadAll(stdout).filter(Boolean)) kinds[object.kind].push(object);
-  return { ...kinds, job: kinds.Job[0].spec, pod: kinds.Job[0].spec.template.spec };
+  const [{ spec }] = [...kinds.Job, ...kinds.StatefulSet];
+  return { ...kinds, job: spec, pod: spec.template.spec };
 }
 
 function mountVolumes({ pod, Secret }) {
@@ -80,10 +86,13 @@ async function tlsOfBoth() {
   return { leader: tls(bank, shop), follower: tls(shop, bank) };
 }
 
-test.each([{}, EXISTING, { workers: 2, listen: { serviceType: 'LoadBalancer' } }])('it lints: %j', (values) => {
-  const { status, stdout } = helm(['lint', '--strict'], values);
-  expect(status, stdout).toBe(0);
-});
+test.each([{}, EXISTING, SERVING, { workers: 2, listen: { serviceType: 'LoadBalancer' } }])(
+  'it lints: %j',
+  (values) => {
+    const { status, stdout } = helm(['lint', '--strict'], values);
+    expect(status, stdout).toBe(0);
+  },
+);
 
 test.each([
   [{ role: 'boss' }, /role/],
@@ -96,6 +105,11 @@ test.each([
   [{ insecure: false, tls: { cert: 'alone' } }, /all of tls.cert, tls.key and tls.ca/],
   [{ listen: { enabled: false } }, /set peer/],
   [{ data: { path: 'bank.csv' } }, /data.existingClaim/],
+  [{ ...SERVING, run: {} }, /run.existingClaim/],
+  [{ ...SERVING, serve: {} }, /serve.httpTokenSecret/],
+  [{ ...SERVING, workers: 2 }, /serve.replicas/],
+  [{ ...SERVING, role: 'follower' }, /either data.path or serve.lookupUrl/],
+  [{ ...SERVING, peer: 'shop:1', serve: { ...SERVING.serve, replicas: 2 } }, /a peer of its own/],
   [{ args: ['--fresh'] }, /every restart would start over/],
 ])('it refuses %j', (values, message) => {
   const { status, stderr } = helm(['template', 'bank'], values);
@@ -164,4 +178,67 @@ test.each([
   ).toEqual(pods.map(() => 0));
   const losses = metricsOf(pods[0].runDir).map(({ loss }) => loss);
   expect(losses).toEqual(runs.sgd.losses.map((loss) => expect.closeTo(loss, 4)));
+});
+
+test('two pairs of replicas, run as rendered, pass their probes and score behind one Service', async () => {
+  const run = writeTables();
+  await trainBoth(run, QUICK);
+  const [{ score }] = (await predictBoth(run, run)).rows;
+  const { url: lookupUrl } = await lookupService(customers().map(followerRow));
+  const port = await freePorts(3);
+  const values = (role, peer, serve) => ({
+    ...SERVING,
+    role,
+    peer: `${peer}-{rank}.${peer}.ml.svc.cluster.local:${port}`,
+    listen: { port, serviceType: 'ClusterIP' },
+    serve: { replicas: 2, ...serve },
+  });
+  const charts = {
+    leader: render(values('leader', 'shop', SERVING.serve)),
+    follower: render(values('follower', 'bank', { lookupUrl }), 'shop'),
+  };
+  charts.leader.Secret.push({ metadata: { name: 'callers' }, data: { token: btoa('secret') } });
+  const bin = scratch();
+  fs.writeFileSync(path.join(bin, 'fedbridge'), `#!/bin/sh\nexec '${process.execPath}' '${PROGRAM}' "$@"\n`, {
+    mode: 0o755,
+  });
+
+  const pods = Object.entries(charts).flatMap(([role, chart]) =>
+    Array.from({ length: chart.job.replicas }, (_, index) => {
+      const root = mountVolumes(chart);
+      fs.symlinkSync(run[role].out, path.join(root, 'volume/run'));
+      const local = (arg) =>
+        arg
+          .replace(/(?<=^|=)\//, `${root}/`)
+          .replace('$(POD_INDEX)', index)
+          .replace('0.0.0.0:8080', `127.0.0.1:${port + 1 + index}`)
+          .replace('bank-{rank}.bank.ml.svc.cluster.local', '127.0.1.1{rank}')
+          .replace('shop-{rank}.shop.ml.svc.cluster.local', '127.0.2.1{rank}');
+      const { args, livenessProbe } = chart.pod.containers[0];
+      const [shell, ...probe] = livenessProbe.exec.command.map(local);
+      const isAlive = () =>
+        spawnSync(shell, probe, { env: { ...process.env, PATH: `${bin}:${process.env.PATH}` } }).status === 0;
+      return { ...start(args.map(local)), isAlive };
+    }),
+  );
+  const { readinessProbe, ports } = charts.leader.pod.containers[0];
+  for (const index of [0, 1]) {
+    const { call, send, healthIs } = clientOf(port + 1 + index);
+    await healthIs(200);
+    expect((await call(readinessProbe.httpGet.path)).status).toBe(200);
+    const { body } = await send({ rows: [leaderRow(customers()[0])] }, { authorization: 'Bearer secret' });
+    expect(body.predictions[0].score).toBeCloseTo(Number(score), 6);
+  }
+  expect(pods.map(({ isAlive }) => isAlive())).toEqual([true, true, true, true]);
+  pods[0].kill();
+  await pods[0].exited;
+  expect(pods[0].isAlive()).toBe(false);
+
+  const services = Object.fromEntries(charts.leader.Service.map(({ metadata, spec }) => [metadata.name, spec]));
+  expect(charts.leader.job.template.metadata.labels).toMatchObject(services['bank-http'].selector);
+  expect(services['bank-http'].ports).toMatchObject([{ targetPort: ports[0].name }]);
+  expect(services['bank-1']).toMatchObject({
+    selector: { 'apps.kubernetes.io/pod-index': '1' },
+    publishNotReadyAddresses: true,
+  });
 });

@@ -65,7 +65,7 @@ test.each([
 
 test('training, predicting and serving, as their pages show', async () => {
   const cwd = workplace();
-  const [predicting, serving] = blocksOf('docs/predicting.md', 'sh');
+  const [[predicting], [serving]] = ['predicting', 'serving'].map((page) => blocksOf(`docs/${page}.md`, 'sh'));
   await runBlock(blocksOf('docs/training.md', 'sh')[0], cwd);
   await runBlock(predicting, cwd);
   expect(fs.readFileSync(path.join(cwd, 'scores.csv'), 'utf8')).toMatch(/^id,prediction,score\nP258647,benign,/);

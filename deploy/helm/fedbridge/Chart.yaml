@@ -1,6 +1,6 @@
 apiVersion: v2
 name: fedbridge
-description: One party of a fedbridge training run
+description: One party of fedbridge, which trains or serves
 type: application
 version: 0.1.0
 # The first version in which a Job's successPolicy is on by default.

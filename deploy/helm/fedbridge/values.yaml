@@ -4,9 +4,11 @@ imagePullSecrets: []
 
 # Required: leader or follower. The leader holds the labels.
 role: ''
-# One pod each. Both parties run the same number.
+# train makes a Job, and serve a StatefulSet.
+command: train
+# For train: one pod each. Both parties run the same number.
 workers: 1
-# More flags for `fedbridge train`, such as ['--epochs=10', '--min-workers=2'].
+# More flags for the command, such as ['--epochs=10', '--min-workers=2'].
 args: []
 
 # As --peer: a base address, a pattern with {rank}, or a list. Left empty, this party only listens.
@@ -52,6 +54,23 @@ run:
   storageClass: ''
   # Default: ReadWriteOnce for one worker. For more it is ReadWriteMany, since a Job's pods all mount the same volumes.
   accessMode: ''
+
+# For serve, which also needs run.existingClaim. Every pod mounts it read-only.
+serve:
+  # Each pod pairs with the peer's pod of the same number, which stands for {rank} in peer. Both parties run as many.
+  replicas: 1
+  # The run directory on the run's volume. Make it a symbolic link, to roll out a new run with SIGHUP.
+  from: run
+  # The leader's Service RELEASE-http, which leads to the pods that can score.
+  httpPort: 8080
+  serviceType: ClusterIP
+  # Required of the leader: the name of a Secret with the key `token`, which its callers must send.
+  httpTokenSecret: ''
+  # For HTTPS: the name of a Secret with the keys `tls.crt` and `tls.key`.
+  httpTlsSecret: ''
+  # The follower's service, in place of data.path, and perhaps the name of a Secret with the key `token` for it.
+  lookupUrl: ''
+  lookupTokenSecret: ''
 
 # How many failed pods are replaced, over all workers. Evictions are not counted.
 backoffLimit: 20

@@ -59,10 +59,11 @@ export const COMMANDS = {
     ],
   },
   serve: {
-    summary: 'score ids over HTTP with the peer',
+    summary: 'score over HTTP with the peer',
     options: withPeer(SERVE_OPTIONS),
     examples: [
       'fedbridge serve --role leader --peer localhost:50052 --from fedbridge-out/leader --data bank.csv --http 8080',
+      'fedbridge serve --role follower --peer localhost:50051 --from fedbridge-out/follower --lookup-url http://localhost:8000',
     ],
   },
   ping: {

@@ -76,9 +76,13 @@ class ColumnCounts {
     }
   };
 
+  get isFull(): boolean {
+    return this.count + this.missingCount >= WINDOW_VALUES;
+  }
+
   /** The same column, with fresh counts if these are enough to have been judged well. */
   next(): ColumnCounts {
-    return this.count + this.missingCount < WINDOW_VALUES ? this : new ColumnCounts(this.trained, this.listed);
+    return this.isFull ? new ColumnCounts(this.trained, this.listed) : this;
   }
 
   /** Each completes "The column ...". */
@@ -137,6 +141,8 @@ class ColumnCounts {
 
 /** Give it the rows as they are scored, and call `warn` as often as you like: it names a column once in ten minutes. */
 export class DriftMonitor {
+  /** Those that differed from training when `warn` last had enough of their values to judge. */
+  readonly changedColumns = new Set<string>();
   private columns: ColumnCounts[];
   private readonly warnedAtMs = new Map<string, number>();
 
@@ -157,8 +163,10 @@ export class DriftMonitor {
     const nowMs = this.clock.nowMs();
     const warnings = this.columns.flatMap((column) => {
       const { name } = column.trained;
-      const changes = nowMs - (this.warnedAtMs.get(name) ?? -Infinity) < REPEAT_AFTER_MS ? [] : column.changes();
-      if (changes.length === 0) return [];
+      const changes = column.changes();
+      if (changes.length > 0) this.changedColumns.add(name);
+      else if (column.isFull) this.changedColumns.delete(name);
+      if (changes.length === 0 || nowMs - (this.warnedAtMs.get(name) ?? -Infinity) < REPEAT_AFTER_MS) return [];
       this.warnedAtMs.set(name, nowMs);
       return [`The column ${quoted(name)} ${changes.join(', and ')}. Check it, since the scores may be wrong.`];
     });

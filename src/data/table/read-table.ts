@@ -28,20 +28,21 @@ export async function readTable(path: string, options: ReadOptions = {}): Promis
 }
 
 /**
- * A table from JSON objects, whose values are parsed as those of a file are. Every row needs the id and each column of
- * the schema, and an error names the row and the field: `the request, row 3, column "age": ...`.
+ * A table of features, without ids, from JSON objects whose values are parsed as those of a file are. Every row needs
+ * each column of the schema, and an error names the row and the field: `the request, row 3, column "age": ...`.
  */
 export function tableFromRows(
   name: string,
   rows: readonly unknown[],
-  options: Pick<ReadOptions, 'idColumn' | 'idFormat' | 'duplicates' | 'missing' | 'decimalMark' | 'dateFormat'> & {
-    schema: Schema;
-  },
+  options: Pick<ReadOptions, 'missing' | 'decimalMark' | 'dateFormat' | 'keepsFormats'> & { schema: Schema },
 ): Promise<Table> {
-  const { idColumn = 'id', idFormat, schema, duplicates, missing, decimalMark, dateFormat } = options;
-  const idNames = Object.hasOwn(rows[0] ?? {}, idColumn) ? [idColumn] : idNamesIn(idColumn);
-  const source = openObjects(name, rows, [...idNames, ...schema.columns.map((column) => column.name)]);
-  return buildTable(source, { idColumn, idFormat, schema, duplicates, missing, decimalMark, dateFormat });
+  const { schema, missing, decimalMark, dateFormat, keepsFormats } = options;
+  const source = openObjects(
+    name,
+    rows,
+    schema.columns.map((column) => column.name),
+  );
+  return buildTable(source, { idColumn: '', idOptional: true, schema, missing, decimalMark, dateFormat, keepsFormats });
 }
 
 /** Opens a file once, for as many tables as are wanted. A pipe could not be opened again. */
@@ -118,6 +119,7 @@ function openOptionsOf(options: ReadOptions): OpenOptions {
 /** Infers the formats from ever more rows, until they fit the whole file. type-inference.ts says why. */
 async function readColumns(source: RowSource, options: ReadOptions): Promise<Table> {
   const selection = selectColumns(source, options);
+  if (options.keepsFormats) return inferAndBuild(source, selection, options, 0);
   const guessRows = Math.min(GUESS_ROWS, Math.ceil(GUESS_CELLS / selection.features.length));
   const marks = new Set(options.schema?.columns.filter(({ kind }) => kind === 'number').map((c) => c.decimalMark));
   // A schema is itself a guess, unless its columns differ in their decimal marks.

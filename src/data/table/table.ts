@@ -56,6 +56,8 @@ export interface ReadOptions {
   duplicates?: 'refuse' | 'first' | 'keep';
   /** Reads exactly these feature columns, as these kinds, in place of `columns`, `exclude` and `categorical`. */
   schema?: Schema;
+  /** With a schema: throws at any value that does not fit its formats, in place of inferring others from the rows. */
+  keepsFormats?: boolean;
   /** By default MAX_ROWS. */
   maxRows?: number;
   logger?: Logger;

@@ -1,5 +1,6 @@
 // What `predict` and `serve` share. Both halves of every method are ONNX, joined by named tensors, so one path serves all.
 import { invalidArgument } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
 import { DriftMonitor } from '../../data/checks/drift.js';
 import { UnknownLabels } from '../../data/checks/label-checks.js';
 import type { Target } from '../../data/features/target.js';
@@ -30,7 +31,40 @@ export function checkScoringOptions(command: Command, { protocol, from, data }: 
     );
   }
   if (from === undefined) throw invalidArgument(`${command} needs --from, the directory of a finished training run.`);
-  if (data === undefined) throw invalidArgument(`${command} needs --data, this party's rows to score.`);
+  if (data === undefined && command === 'predict')
+    throw invalidArgument("predict needs --data, this party's rows to score.");
+}
+
+/** Reads this party's half, and warns of what makes its scores doubtful. */
+export async function openHalf(
+  { role, from }: Pick<ScoringOptions, 'role' | 'from'>,
+  logger: Logger,
+): Promise<TrainedHalf> {
+  const half = await readTrainedHalf(from, role);
+  if (half.pairing.startsWith(NO_RUN_ID)) {
+    logger.warn(
+      `${from} was trained in Fedlearner's protocol, so only its number of steps shows that the peer's half is of the same run.`,
+    );
+  }
+  if (half.target) warnOfInflatedScores(logger, half.target, half.positiveWeight);
+  return half;
+}
+
+export async function openRowsToScore(command: Command, options: ScoringOptions, half: TrainedHalf): Promise<Source> {
+  const { data } = options;
+  const idColumn = options.idColumn ?? half.idColumn;
+  const source = await Source.open(data, {
+    ...options,
+    schema: half.preprocess.schema,
+    idColumn,
+    idFormat: options.idFormat ?? half.idFormat,
+    idOptional: idColumn === undefined,
+    labelColumn: command === 'predict' ? (options.labelColumn ?? half.labelColumn) : undefined,
+    labelOptional: options.labelColumn === undefined,
+  });
+  if (source.layout === 'file' && source.first.rowCount === 0)
+    throw invalidArgument(`${data} has no rows. Check --data.`);
+  return source;
 }
 
 /** This party's trained half with the rows to score, read and checked before it waits for anyone. */
@@ -58,28 +92,11 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
     options: Options,
     context: JobContext,
   ): Promise<Scorer<Options>> {
-    const { role, from, data, threads } = options;
+    const { threads } = options;
     const { logger, observe } = context;
     observe({ kind: 'phase', phase: 'reading' });
-    const half = await readTrainedHalf(from, role);
-    if (half.pairing.startsWith(NO_RUN_ID)) {
-      logger.warn(
-        `${from} was trained in Fedlearner's protocol, so only its number of steps shows that the peer's half is of the same run.`,
-      );
-    }
-    if (half.target) warnOfInflatedScores(logger, half.target, half.positiveWeight);
-    const idColumn = options.idColumn ?? half.idColumn;
-    const source = await Source.open(data, {
-      ...options,
-      schema: half.preprocess.schema,
-      idColumn,
-      idFormat: options.idFormat ?? half.idFormat,
-      idOptional: idColumn === undefined,
-      labelColumn: command === 'predict' ? (options.labelColumn ?? half.labelColumn) : undefined,
-      labelOptional: options.labelColumn === undefined,
-    });
-    if (source.layout === 'file' && source.first.rowCount === 0)
-      throw invalidArgument(`${data} has no rows. Check --data.`);
+    const half = await openHalf(options, logger);
+    const source = await openRowsToScore(command, options, half);
     const model = await loadForInference(half.modelPath, { threads, logger, signal: context.stop.signal });
     return new Scorer(command, options, context, half, source, model);
   }

@@ -12,6 +12,9 @@ const MAX_LOGGED_ID_LENGTH = 256;
 export class RateLimiter {
   private readonly granted = new Queue<{ atMs: number; count: number }>();
   private grantedCount = 0;
+  /** The lines that wait for the write in progress, and go together in the next. */
+  private unwritten?: { lines: string[]; written: Promise<void> };
+  private writing: Promise<unknown> = Promise.resolve();
 
   private constructor(
     private readonly maxIdsPerMinute: number | undefined,
@@ -29,18 +32,34 @@ export class RateLimiter {
   /** Nothing is answered that could not be recorded. */
   readonly permit = async (ids: string[]): Promise<boolean> => {
     const answered = this.grant(ids.length, performance.now());
-    const { path = '', file } = this.audit ?? {};
+    if (!this.audit) return answered;
     // What the limit refuses must not fill the disk either.
     const shown = (answered ? ids : ids.slice(0, MAX_REFUSED_IDS_LOGGED)).map((id) =>
       id.slice(0, MAX_LOGGED_ID_LENGTH),
     );
     const line = `${JSON.stringify({ time: new Date().toISOString(), answered, count: ids.length, ids: shown })}\n`;
-    await file?.appendFile(line).catch((cause: unknown) => Promise.reject(writeFailure(path, cause)));
+    await this.append(this.audit, line);
     return answered;
   };
 
   async close(): Promise<void> {
+    await this.writing;
     await this.audit?.file.close();
+  }
+
+  /** Rounds overlap, and writes that overlapped could mix their lines. */
+  private append({ path, file }: { path: string; file: FileHandle }, line: string): Promise<void> {
+    if (!this.unwritten) {
+      const lines: string[] = [];
+      const written = this.writing.then(() => {
+        this.unwritten = undefined;
+        return file.appendFile(lines.join('')).catch((cause: unknown) => Promise.reject(writeFailure(path, cause)));
+      });
+      this.unwritten = { lines, written };
+      this.writing = written.catch(() => {});
+    }
+    this.unwritten.lines.push(line);
+    return this.unwritten.written;
   }
 
   private grant(count: number, nowMs: number): boolean {

@@ -1,95 +1,43 @@
-// The `serve` job. The leader answers HTTP requests for ids, and asks the follower for its half of each in rounds.
-import { hasCode, invalidArgument } from '../../core/errors.js';
-import { formatAddress } from '../../core/net/address.js';
-import { deriveSeed } from '../../core/random.js';
-import { noStats } from '../../core/stats.js';
-import { encodeRows } from '../../data/features/preprocess.js';
-import type { Target } from '../../data/features/target.js';
-import { IdIndex } from '../../data/ids/id-index.js';
-import { allRows, idsOf } from '../../data/table/source.js';
-import type { Bridge } from '../../link/connect.js';
+// The `serve` job: scores over HTTP, for as long as it runs.
+//
+// The leader takes requests (http/), gathers those that arrive together into a round (requests/), and asks the follower
+// for its half of the round in one round trip (rounds/). Each party holds the run that serves and, after SIGHUP, the
+// one that is to follow it (runs/). A run gets its rows from a file, a lookup service or the request itself (rows/).
+import { invalidArgument } from '../../core/errors.js';
 import type { Job } from '../common/run-job.js';
-import { Scorer, checkScoringOptions } from '../scoring/scorer.js';
-import { httpAddress, serveHttp } from './http-api.js';
+import { checkScoringOptions } from '../scoring/scorer.js';
+import { follow } from './follower.js';
+import { httpAddress } from './http/server.js';
+import { lead } from './leader.js';
 import { SERVE_OPTIONS } from './options.js';
-import type { ServeOptions } from './options.js';
-import { RateLimiter } from './rate-limiter.js';
-import { RequestQueue } from './request-queue.js';
-import { answerLeader, askFollower } from './rounds.js';
-import type { RowsById } from './rounds.js';
+import type { ServeConfig } from './options.js';
+import { lookupUrlOf } from './rows/lookup.js';
+import { HeldRuns } from './runs/held-runs.js';
+import { loadRun } from './runs/loaded-run.js';
 
-const IDLE_ROUND_EVERY_MS = 1000;
-
-/** Scores ids online until it is stopped, or the peer stays away for the start timeout. */
-export const serveJob: Job<ServeOptions, never> = {
+/** It ends only when it is stopped, or the peer stays away for the start timeout. */
+export const serveJob: Job<ServeConfig, never> = {
   options: SERVE_OPTIONS,
 
   check(options) {
+    const { role, data, lookupUrl } = options;
     checkScoringOptions('serve', options);
+    if (role === 'leader') httpAddress(options);
+    else if ((data === undefined) === (lookupUrl === undefined))
+      throw invalidArgument("serve needs the follower's rows from one place: give either --data or --lookup-url.");
+    if (lookupUrl !== undefined) lookupUrlOf(lookupUrl);
+    else if ((options.lookupTokenFile ?? options.lookupTimeoutMs) !== undefined)
+      throw invalidArgument('--lookup-token-file and --lookup-timeout need --lookup-url.');
     return { reads: options.from };
   },
 
   async run(options, context) {
-    const scorer = await Scorer.open('serve', options, context);
+    context.observe({ kind: 'phase', phase: 'reading' });
+    const runs = await HeldRuns.open((isReload) => loadRun(options, context.logger, isReload), context, options.stats);
     try {
-      const { layout, first: table } = scorer.source;
-      if (layout !== 'file') throw invalidArgument('serve holds its rows in memory, so --data must be one file.');
-      const ids = idsOf(table);
-      const rows = { ids, rowOf: IdIndex.of(ids), features: encodeRows(scorer.half.preprocess, table, allRows(table)) };
-      scorer.drift.add(table, allRows(table));
-      scorer.drift.warn(context.logger);
-      return await (options.role === 'leader' ? lead(scorer, rows, options) : follow(scorer, rows, options));
+      return await (options.role === 'leader' ? lead : follow)(runs, options, context);
     } finally {
-      await scorer.model.close();
+      await runs.close();
     }
   },
 };
-
-async function lead(scorer: Scorer, rows: RowsById, options: ServeOptions): Promise<never> {
-  const address = httpAddress(options.http, options.httpToken);
-  const queue = new RequestQueue(rows.ids.columns);
-  const server = await serveHttp(address, options.httpToken, queue, options.stats ?? noStats);
-  scorer.context.logger.info(`Answering POST http://${formatAddress(address)}/v1/predict once the follower is here.`);
-  try {
-    return await keepLinked(scorer, (bridge) => {
-      const context = scorer.on(bridge);
-      return queue.serve(
-        (ids) => askFollower(context, rows, scorer.half.target as Target, ids),
-        IDLE_ROUND_EVERY_MS,
-        bridge.ended,
-      );
-    });
-  } finally {
-    server.close();
-    server.closeAllConnections();
-  }
-}
-
-async function follow(scorer: Scorer, rows: RowsById, options: ServeOptions): Promise<never> {
-  const limiter = await RateLimiter.open(options.maxIdsPerMinute, options.auditLog);
-  const answerForEver = async (bridge: Bridge): Promise<never> => {
-    for (const context = scorer.on(bridge); ;) await answerLeader(context, rows, limiter.permit);
-  };
-  return keepLinked(scorer, answerForEver).finally(() => limiter.close());
-}
-
-/** Connects again whenever the peer is lost. Only a process that serves the same run can take its place. */
-function keepLinked(scorer: Scorer, work: (bridge: Bridge) => Promise<never>): Promise<never> {
-  const { context, half } = scorer;
-  const runKey = deriveSeed('serve', half.pairing).toString('hex');
-  let hasWorked = false;
-  return context.withPeer(
-    async (bridge) => {
-      await scorer.shakeHands(bridge);
-      hasWorked = true;
-      context.observe({ kind: 'phase', phase: 'serving' });
-      return work(bridge);
-    },
-    {
-      link: () => ({ protocol: 'fedbridge', runKey, expectedRunKey: hasWorked ? runKey : '' }),
-      // Once the pair has worked, a peer that fails is only away: its operator can mend it without ours.
-      reconnectsAfter: (error) =>
-        hasCode(error, 'PEER_LOST', 'RECEIVE_TIMEOUT', ...(hasWorked ? (['PEER_FAILED'] as const) : [])),
-    },
-  );
-}

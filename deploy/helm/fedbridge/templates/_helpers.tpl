@@ -41,22 +41,50 @@ the pod's /etc/hosts: a shorter one would need DNS, which learns of a new pod la
 {{- if has "--fresh" .Values.args }}
   {{- fail "With --fresh in args, every restart would start over. Give the run a new volume instead." }}
 {{- end }}
+{{- if eq .Values.command "serve" }}
+  {{- if not .Values.run.existingClaim }}
+    {{- fail "serve needs a finished run. Name its claim in run.existingClaim." }}
+  {{- end }}
+  {{- if or (gt (int .Values.workers) 1) .Values.data.model }}
+    {{- fail "workers and data.model are for train. For several pairs of pods, set serve.replicas." }}
+  {{- end }}
+  {{- if and (gt (int .Values.serve.replicas) 1) .Values.peer (not (regexMatch ",|[{]rank[}]" .Values.peer)) }}
+    {{- fail "Each replica needs a peer of its own. Give peer a list, or a pattern with {rank}." }}
+  {{- end }}
+  {{- if and (eq .Values.role "leader") (or (not .Values.serve.httpTokenSecret) .Values.serve.lookupUrl) }}
+    {{- fail "The leader needs serve.httpTokenSecret, and has no serve.lookupUrl." }}
+  {{- end }}
+  {{- if and (eq .Values.role "follower") (eq (empty .Values.data.path) (empty .Values.serve.lookupUrl)) }}
+    {{- fail "The follower needs either data.path or serve.lookupUrl." }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
-{{/* No rank is given: the Job sets JOB_COMPLETION_INDEX. */}}
-{{- define "fedbridge.args" -}}
-{{- $hosts := include "fedbridge.hostPattern" . -}}
-- train
-- --role={{ .Values.role }}
-- --out=/volume/run
-- --token-file=/secrets/token/token
-- --workers={{ .Values.workers }}
+{{/* The Secrets that a pod mounts, by their directory under /secrets. An empty name is one that the chart makes. */}}
+{{- define "fedbridge.secrets" -}}
+token: {{ quote .Values.token.existingSecret }}
 {{- if gt (int .Values.workers) 1 }}
-- --master-addr={{ replace "{rank}" "0" $hosts }}:29400
-- --cluster-token-file=/secrets/cluster-token/token
+cluster-token: {{ quote .Values.clusterToken.existingSecret }}
 {{- end }}
+{{- if not .Values.insecure }}
+tls: {{ quote .Values.tls.existingSecret }}
+{{- end }}
+{{- if eq .Values.command "serve" }}
+{{- $serve := .Values.serve }}
+{{- range $name, $existing := dict "http-token" $serve.httpTokenSecret "http-tls" $serve.httpTlsSecret "lookup-token" $serve.lookupTokenSecret }}
+{{- if $existing }}
+{{ $name }}: {{ quote $existing }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The flags that train and serve share. */}}
+{{- define "fedbridge.sharedArgs" -}}
+- --role={{ .Values.role }}
+- --token-file=/secrets/token/token
 {{- if .Values.listen.enabled }}
-- --listen={{ $hosts }}:{{ .Values.listen.port }}
+- --listen={{ include "fedbridge.hostPattern" . }}:{{ .Values.listen.port }}
 {{- else }}
 - --no-listen
 {{- end }}
@@ -79,4 +107,55 @@ the pod's /etc/hosts: a shorter one would need DNS, which learns of a new pod la
 {{- range .Values.args }}
 - {{ quote . }}
 {{- end }}
+{{- end }}
+
+{{/* What the pods of train and serve share. It ends within the one container, so that a template can add to that. */}}
+{{- define "fedbridge.pod" -}}
+{{- $secrets := include "fedbridge.secrets" . | fromYaml }}
+{{- $isReadOnly := eq .Values.command "serve" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ $key }}: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+volumes:
+  - name: run
+    persistentVolumeClaim:
+      claimName: {{ .Values.run.existingClaim | default (printf "%s-run" .Release.Name) | quote }}
+      {{- if $isReadOnly }}
+      readOnly: true
+      {{- end }}
+  - name: tmp
+    emptyDir: {}
+  {{- with .Values.data.existingClaim }}
+  - name: data
+    persistentVolumeClaim: { claimName: {{ quote . }}, readOnly: true }
+  {{- end }}
+  {{- range $name, $existing := $secrets }}
+  - name: {{ $name }}
+    secret:
+      secretName: {{ $existing | default (printf "%s-%s" $.Release.Name $name) | quote }}
+      defaultMode: 288 # 0440
+  {{- end }}
+containers:
+  - name: worker
+    image: {{ .Values.image | quote }}
+    resources: {{- toYaml .Values.resources | nindent 6 }}
+    terminationMessagePolicy: FallbackToLogsOnError
+    securityContext:
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities: { drop: [ALL] }
+    volumeMounts:
+      - { name: run, mountPath: /volume{{ if $isReadOnly }}, readOnly: true{{ end }} }
+      - { name: tmp, mountPath: /tmp }
+      {{- if .Values.data.existingClaim }}
+      - { name: data, mountPath: /data, readOnly: true }
+      {{- end }}
+      {{- range $name, $_ := $secrets }}
+      - { name: {{ $name }}, mountPath: /secrets/{{ $name }}, readOnly: true }
+      {{- end }}
 {{- end }}

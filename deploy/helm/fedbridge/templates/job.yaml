@@ -1,11 +1,5 @@
 {{- include "fedbridge.checkValues" . }}
-{{- $secrets := dict "token" .Values.token.existingSecret }}
-{{- if gt (int .Values.workers) 1 }}
-  {{- $_ := set $secrets "cluster-token" .Values.clusterToken.existingSecret }}
-{{- end }}
-{{- if not .Values.insecure }}
-  {{- $_ := set $secrets "tls" .Values.tls.existingSecret }}
-{{- end }}
+{{- if eq .Values.command "train" }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -38,46 +32,15 @@ spec:
     spec:
       restartPolicy: Never
       subdomain: {{ .Release.Name | quote }}
-      automountServiceAccountToken: false
-      enableServiceLinks: false
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{ $key }}: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- end }}
-      containers:
-        - name: worker
-          image: {{ .Values.image | quote }}
-          args: {{- include "fedbridge.args" . | nindent 12 }}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-          volumeMounts:
-            - { name: run, mountPath: /volume }
-            - { name: tmp, mountPath: /tmp }
-            {{- if .Values.data.existingClaim }}
-            - { name: data, mountPath: /data, readOnly: true }
+      {{- include "fedbridge.pod" . | nindent 6 }}
+          # No rank is given: the Job sets JOB_COMPLETION_INDEX.
+          args:
+            - train
+            - --out=/volume/run
+            - --workers={{ .Values.workers }}
+            {{- if gt (int .Values.workers) 1 }}
+            - --master-addr={{ include "fedbridge.hostPattern" . | replace "{rank}" "0" }}:29400
+            - --cluster-token-file=/secrets/cluster-token/token
             {{- end }}
-            {{- range $name, $_ := $secrets }}
-            - { name: {{ $name }}, mountPath: /secrets/{{ $name }}, readOnly: true }
-            {{- end }}
-      volumes:
-        - name: run
-          persistentVolumeClaim:
-            claimName: {{ .Values.run.existingClaim | default (printf "%s-run" .Release.Name) | quote }}
-        - name: tmp
-          emptyDir: {}
-        {{- with .Values.data.existingClaim }}
-        - name: data
-          persistentVolumeClaim: { claimName: {{ quote . }}, readOnly: true }
-        {{- end }}
-        {{- range $name, $existing := $secrets }}
-        - name: {{ $name }}
-          secret:
-            secretName: {{ $existing | default (printf "%s-%s" $.Release.Name $name) | quote }}
-            defaultMode: 288 # 0440
-        {{- end }}
+            {{- include "fedbridge.sharedArgs" . | nindent 12 }}
+{{- end }}

@@ -9,7 +9,8 @@ spec:
   publishNotReadyAddresses: true
   selector: {{- include "fedbridge.selector" . | nindent 4 }}
 {{- if .Values.listen.serviceType }}
-{{- range $rank := until (int .Values.workers) }}
+{{- $serves := eq .Values.command "serve" }}
+{{- range $rank := until (int (ternary .Values.serve.replicas .Values.workers $serves)) }}
 ---
 apiVersion: v1
 kind: Service
@@ -19,8 +20,10 @@ metadata:
   annotations: {{- toYaml $.Values.listen.serviceAnnotations | nindent 4 }}
 spec:
   type: {{ $.Values.listen.serviceType }}
+  # A leader that serves is ready only once its follower has reached it.
+  publishNotReadyAddresses: true
   selector: {{- include "fedbridge.selector" $ | nindent 4 }}
-    batch.kubernetes.io/job-completion-index: {{ quote $rank }}
+    {{ ternary "apps.kubernetes.io/pod-index" "batch.kubernetes.io/job-completion-index" $serves }}: {{ quote $rank }}
   ports:
     - { name: link, port: {{ $.Values.listen.port }} }
 {{- end }}

@@ -1,17 +1,18 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { FedbridgeError } from '../../src/index.js';
-import { runJob } from '../../src/jobs/common/run-job.js';
-import { serveJob } from '../../src/jobs/serve/serve.js';
-import { RateLimiter } from '../../src/jobs/serve/rate-limiter.js';
-import { RequestQueue } from '../../src/jobs/serve/request-queue.js';
-import { until } from '../support/cli.js';
-import { pairOptions } from '../support/pair.js';
-import { freePorts } from '../support/ports.js';
-import { scratch } from '../support/scratch.js';
-import { customers, merged, writeTables } from '../support/tables.js';
-import { QUICK, aloneFailure, expectError, predictBoth, scoring, sharedRun, startJob, trainBoth } from './support.js';
+import { noStats } from '../../../src/core/stats.js';
+import { FedbridgeError } from '../../../src/index.js';
+import { runJob } from '../../../src/jobs/common/run-job.js';
+import { serveJob } from '../../../src/jobs/serve/serve.js';
+import { RateLimiter } from '../../../src/jobs/serve/rate-limiter.js';
+import { RequestQueue } from '../../../src/jobs/serve/requests/request-queue.js';
+import { until } from '../../support/cli.js';
+import { pairOptions } from '../../support/pair.js';
+import { freePorts } from '../../support/ports.js';
+import { scratch } from '../../support/scratch.js';
+import { customers, merged, writeTables } from '../../support/tables.js';
+import { QUICK, aloneFailure, expectError, predictBoth, scoring, sharedRun, startJob, trainBoth } from '../support.js';
 
 const serve = (options) => runJob(serveJob, options);
 const trained = sharedRun(QUICK);
@@ -41,7 +42,7 @@ it('gives the scores of predict, to many callers at once', async () => {
   const answers = await Promise.all(rows.map(async ({ id }) => (await ask([id, IDS[99], id])).json()));
   rows.forEach(({ id, prediction, score }, at) => {
     const expected = { id, prediction: prediction || null, score: score ? expect.closeTo(Number(score), 6) : null };
-    expect(answers[at]).toEqual({ predictions: [expected, { id: IDS[99], prediction: null, score: null }, expected] });
+    expect(answers[at].predictions).toEqual([expected, { id: IDS[99], prediction: null, score: null }, expected]);
   });
 });
 
@@ -80,7 +81,7 @@ it('refuses malformed requests, and goes on', async () => {
   expect((await call('/v1/predict')).status).toBe(405);
   expect((await ask(new Array(1001).fill('a'))).status).toBe(413);
   expect((await ask(['a'.repeat(2 ** 21)])).status).toBe(413);
-  expect(await (await ask([])).json()).toEqual({ predictions: [] });
+  expect(await (await ask([])).json()).toEqual({ runId: expect.any(String), predictions: [] });
   const full = await Promise.all([1, 2, 3, 4, 5, 6].map(async () => (await ask(new Array(1000).fill(IDS[0]))).json()));
   for (const { predictions } of full) expect(predictions.filter(({ score }) => score > 0)).toHaveLength(1000);
 });
@@ -120,7 +121,11 @@ it('lets no half of another run take the place of the follower', async () => {
   await healthIs(200);
   stop.abort(new FedbridgeError('INTERRUPTED', 'Gone.'));
   await follower;
-  expectError(await startJob(serve, { ...options.follower, from: other.follower.out }), 'REFUSED', /run/);
+  expectError(
+    await startJob(serve, { ...options.follower, from: other.follower.out }),
+    'MISMATCH',
+    /the run in --from/,
+  );
   await healthIs(503);
 });
 
@@ -148,10 +153,15 @@ it('holds the leader to the limit of the follower, which records each id that it
 it.each([
   ['leader', { http: '0.0.0.0:1' }, /needs a bearer token/],
   ['leader', { auditLog: 'audit' }, /--audit-log is for the follower/],
+  ['leader', { httpCert: 'cert' }, /needs both/],
+  ['follower', { lookupUrl: 'http://localhost' }, /either --data or --lookup-url/],
+  ['follower', { data: undefined }, /either --data or --lookup-url/],
+  ['follower', { data: undefined, lookupUrl: 'localhost:80' }, /must start with http/],
+  ['follower', { lookupTimeoutMs: 1 }, /need --lookup-url/],
   ['follower', { http: '1' }, /--http is for the leader/],
   ['follower', { auditLog: '/nothing/audit' }, /Cannot write --audit-log/],
 ])('as the %s, refuses %j', async (role, options, pattern) => {
-  expectError(await aloneFailure(serve, role, scoring(trained), options), 'INVALID_ARGUMENT', pattern);
+  expectError(await aloneFailure(serve, role, scoring(trained), { [role]: options }), 'INVALID_ARGUMENT', pattern);
 });
 
 describe('in simulated time', () => {
@@ -161,36 +171,55 @@ describe('in simulated time', () => {
   }
 
   /** A queue whose rounds end when the test says so. */
-  async function manualQueue() {
+  async function manualQueue(maxRounds) {
     simulateTime();
-    const [queue, rounds] = [new RequestQueue(['id']), []];
-    const ask = (ids) => new Promise((resolve) => rounds.push({ ids, end: () => resolve(ids.map((id) => ({ id }))) }));
-    void queue.serve(ask, 1000, new Promise(() => {}));
-    rounds.pop().end();
+    const [rounds, never] = [[], new Promise(() => {})];
+    const score = (requests) =>
+      new Promise((resolve) =>
+        rounds.push({
+          requests,
+          end: (outcome) => resolve(requests.map(({ ids }) => outcome ?? { predictions: ids })),
+        }),
+      );
+    const queue = new RequestQueue(score, noStats);
+    const follower = { maxRounds, lookupTimeoutMs: 0, leaving: never, ended: never, probe: async () => {} };
+    void queue.serve(follower);
     await vi.advanceTimersByTimeAsync(0);
     return { queue, rounds };
   }
 
   it('requests that wait share a round, and too many are turned away', async () => {
-    const { queue, rounds } = await manualQueue();
-    void queue.submit(['first']);
-    await vi.advanceTimersByTimeAsync(0);
-    const waiting = Array.from({ length: 1024 }, (_, at) => queue.submit([`id-${at}`]));
-    expect(await queue.submit(['one too many'])).toBe('busy');
+    const { queue, rounds } = await manualQueue(1);
+    void queue.submit({ ids: ['first'] });
+    await vi.advanceTimersByTimeAsync(1);
+    const waiting = Array.from({ length: 1024 }, (_, at) => queue.submit({ ids: [`id-${at}`] }));
+    expect(await queue.submit({ ids: ['one too many'] })).toBe('busy');
     rounds[0].end();
-    await vi.advanceTimersByTimeAsync(0);
+    await vi.advanceTimersByTimeAsync(1);
     rounds[1].end();
-    expect(await Promise.all(waiting)).toEqual(waiting.map((_, at) => [{ id: `id-${at}` }]));
+    expect(await Promise.all(waiting)).toEqual(waiting.map((_, at) => ({ predictions: [`id-${at}`] })));
   });
 
   it('a follower that hangs counts as away until it answers', async () => {
-    const { queue, rounds } = await manualQueue();
-    const outcome = queue.submit(['a']);
+    const { queue, rounds } = await manualQueue(1);
+    const outcome = queue.submit({ ids: ['a'] });
     await vi.advanceTimersByTimeAsync(3000);
     expect([await outcome, queue.isAvailable]).toEqual(['away', false]);
     rounds[0].end();
-    await vi.advanceTimersByTimeAsync(0);
+    await vi.advanceTimersByTimeAsync(1000);
     expect(queue.isAvailable).toBe(true);
+  });
+
+  it('the requests of a failed round are tried alone, unless every round fails', async () => {
+    const { queue, rounds } = await manualQueue(100);
+    const sizes = [];
+    for (let burst = 0; burst < 4; burst++) {
+      const outcomes = ['a', 'b', 'c'].map((id) => queue.submit({ ids: [id] }));
+      for (let round; await vi.advanceTimersByTimeAsync(5), (round = rounds.shift()); round.end('follower-failed'))
+        sizes.push(round.requests.length);
+      expect(await Promise.all(outcomes)).toEqual(new Array(3).fill('follower-failed'));
+    }
+    expect(sizes).toEqual([3, 1, 1, 1, 3, 1, 1, 1, 3, 3]);
   });
 
   it('an id counts against the limit for one minute', async () => {
