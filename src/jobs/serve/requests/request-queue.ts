@@ -35,7 +35,7 @@ interface Session {
   deadlines: Map<Entry[], number>;
   probeDeadline?: number;
   isLeaving: boolean;
-  fail(error: Error): void;
+  fail: (error: Error) => void;
 }
 
 export class RequestQueue {

@@ -36,9 +36,10 @@ export function runsDisagree(role: Role, own: readonly string[], peer: readonly 
 export async function stayLinked(
   runs: HeldRuns,
   { role }: { role: Role },
-  { withPeer, observe, stop }: JobContext,
+  context: JobContext,
   party: LinkedParty,
 ): Promise<never> {
+  const { observe, stop } = context;
   const drained = new AbortController();
   const drain = (): void =>
     void Promise.race([party.drain(), pause(DRAIN_LIMIT_MS, drained.signal)]).finally(() => drained.abort(stop.reason));
@@ -51,30 +52,32 @@ export async function stayLinked(
   };
   let hasWorked = false;
   let delayMs = 0;
-  return withPeer(
-    async (bridge) => {
-      const isStreamed = await agreeOnRuns(bridge, role, runs);
-      hasWorked = true;
-      observe({ kind: 'phase', phase: 'serving' });
-      return party.work(bridge, isStreamed);
-    },
-    {
-      async link() {
-        await pause(delayMs, stop.signal);
-        const runKey = runKeyOf(runs.serving.half.pairing);
-        return { protocol: 'fedbridge', runKey, restartRules, signal: drained.signal };
+  return context
+    .withPeer(
+      async (bridge) => {
+        const isStreamed = await agreeOnRuns(bridge, role, runs);
+        hasWorked = true;
+        observe({ kind: 'phase', phase: 'serving' });
+        return party.work(bridge, isStreamed);
       },
-      reconnectsAfter(error) {
-        delayMs = hasCode(error, 'REFUSED', 'MISMATCH') ? RETRY_AFTER_MS : 0;
-        // Once the pair has worked, a peer that fails or has the wrong run is only away: its operator can mend it alone.
-        const mendable = hasWorked ? (['PEER_FAILED', 'REFUSED', 'MISMATCH'] as const) : [];
-        return hasCode(error, 'PEER_LOST', 'RECEIVE_TIMEOUT', ...mendable);
+      {
+        async link() {
+          await pause(delayMs, stop.signal);
+          const runKey = runKeyOf(runs.serving.half.pairing);
+          return { protocol: 'fedbridge', runKey, restartRules, signal: drained.signal };
+        },
+        reconnectsAfter(error) {
+          delayMs = hasCode(error, 'REFUSED', 'MISMATCH') ? RETRY_AFTER_MS : 0;
+          // Once the pair has worked, a peer that fails or has the wrong run is only away: its operator can mend it alone.
+          const mendable = hasWorked ? (['PEER_FAILED', 'REFUSED', 'MISMATCH'] as const) : [];
+          return hasCode(error, 'PEER_LOST', 'RECEIVE_TIMEOUT', ...mendable);
+        },
       },
-    },
-  ).finally(() => {
-    stop.signal.removeEventListener('abort', drain);
-    drained.abort();
-  });
+    )
+    .finally(() => {
+      stop.signal.removeEventListener('abort', drain);
+      drained.abort();
+    });
 }
 
 /** Refuses a peer with which this party has no run in common. Resolves to whether rounds are streamed. */

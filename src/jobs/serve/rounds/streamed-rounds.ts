@@ -116,7 +116,9 @@ async function answerIn([first, ...cut]: Tensor[], idCount: number, specs: Tenso
     throw malformed('round');
   if (!found.includes(1)) return { found, activations: {} };
   if (cut.length !== specs.length) throw malformed('round');
-  const received = { receive: async (name) => cut[specs.findIndex((spec) => spec.name === name)] } as Exchange;
+  const received = {
+    receive: (name) => Promise.resolve(cut[specs.findIndex((spec) => spec.name === name)]),
+  } as Exchange;
   try {
     return { found, activations: await allOf(new Cut(received, specs).receive('activations', countFound(found))) };
   } catch (caught) {

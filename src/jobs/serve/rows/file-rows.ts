@@ -32,10 +32,10 @@ export async function fileRows(
   }
   return {
     timeoutMs: 0,
-    async lookup(keys) {
+    lookup(keys) {
       const rows = keys.map((key) => index.get(key));
       const features = encodeRows(preprocess, table, Int32Array.from(rows.filter((row) => row !== undefined)));
-      return { found: markFound(rows), features };
+      return Promise.resolve({ found: markFound(rows), features });
     },
     close: () => index.free(),
   };
