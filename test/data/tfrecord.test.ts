@@ -4,8 +4,9 @@ import { gzipSync } from 'node:zlib';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { blockPath, listBlocks } from '../../src/data/read/blocks.js';
+import { listBlocks } from '../../src/data/read/blocks.js';
 import { exampleIdBucket } from '../../src/fedlearner/blocks/farmhash.js';
+import { Source } from '../../src/data/table/source.js';
 import { readTable } from '../../src/data/table/read-table.js';
 import { digestRows } from '../../src/data/table/digest-rows.js';
 import { TargetFitter } from '../../src/data/features/target.js';
@@ -54,7 +55,7 @@ describe('TFRecord', () => {
   test("reads TensorFlow's blocks, with lists as vectors", async () => {
     const dir = fixture('blocks');
     for (const [i, id] of (await listBlocks(dir)).entries()) {
-      const table = await readTable(await blockPath(dir, id));
+      const table = await readTable(path.join(dir, id));
       const records = json('blocks.json').records.slice(5 * i, 5 * i + 5);
       expect([...table.ids]).toEqual(records.map((row) => row.example_id));
       for (const name of ['x', 'y', 'pixels', 'slots']) {
@@ -141,9 +142,11 @@ describe('a directory of blocks', () => {
     await expect(listBlocks(scratch())).rejects.toEqual(refusal(/no data files/));
   });
 
-  test('gives paths for its own blocks only', async () => {
+  test('reads its own blocks only', async () => {
     const dir = directory();
-    expect(await blockPath(dir, './a.csv')).toBe(path.join(dir, 'a.csv'));
+    fs.writeFileSync(path.join(dir, 'a.csv'), 'id,x\n1,2\n');
+    const source = await Source.open(dir, {});
+    expect((await source.read('./a.csv')).rowCount).toBe(1);
     const outside = path.join(dir, '..', 'outside.csv');
     for (const id of [
       '',
@@ -157,7 +160,8 @@ describe('a directory of blocks', () => {
       outside,
       'a.csv\0',
     ]) {
-      expect(await blockPath(dir, id), id).toBeUndefined();
+      expect(source.has(id), id).toBe(false);
+      await expect(source.read(id), id).rejects.toThrow(/block/);
     }
   });
 });

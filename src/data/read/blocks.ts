@@ -64,15 +64,3 @@ function blockPattern(wildcard: string): RegExp {
     );
   }
 }
-
-/**
- * The file of a block that the peer names: undefined unless `listBlocks` could have given that id. So no id climbs out
- * of the directory, though the links that its owner has put in it are followed.
- */
-export async function blockPath(dir: string, id: string): Promise<string | undefined> {
-  const parts = id.replace(/^\.\//, '').split('/');
-  if (parts.length > MAX_DEPTH + 1 || !parts.every(isBlockName)) return undefined;
-  const path = join(dir, ...parts);
-  const stats = await stat(path).catch(() => undefined);
-  return stats?.isFile() ? path : undefined;
-}

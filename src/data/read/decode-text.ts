@@ -6,6 +6,7 @@ import type { ByteFile } from './bytes.js';
 import { occurrences } from './cells.js';
 import { dataError } from './faults.js';
 import { MAX_LINE_CHARS } from './limits.js';
+import type { EncodingOptions } from './row-source.js';
 
 /** What a decoder gives for bytes that are not valid in its encoding. */
 const INVALID = '\ufffd';
@@ -13,13 +14,6 @@ const NOT_ASCII = /\P{ASCII}/gu;
 const END = Buffer.alloc(0);
 const MIN_SAMPLE_LINES = 8;
 const BYTE_ORDER_MARKS = { 'UTF-8': 'efbbbf', 'UTF-16LE': 'fffe', 'UTF-16BE': 'feff' };
-
-export interface EncodingOptions {
-  /** Any name that iconv-lite knows. A byte-order mark overrules it. */
-  encoding?: string;
-  /** Takes the place of Windows-1252 for text that is not UTF-8. */
-  fallbackEncoding?: string;
-}
 
 /** The first lines of a file. */
 export interface TextSample {

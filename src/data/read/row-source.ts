@@ -1,6 +1,5 @@
 // Reading turns a file into rows of raw cells. bytes.ts and decode-text.ts give its content, formats/ splits that into
 // rows, and blocks.ts lists the files of a directory. What the cells mean is decided in table/.
-import type { EncodingOptions } from './decode-text.js';
 import type { Origin } from './faults.js';
 
 export type Scalar = string | number | bigint | null;
@@ -11,6 +10,13 @@ export interface Batch {
   rows: Cell[][];
   /** The line, row or record on which each row starts, from 1. */
   places: number[];
+}
+
+export interface EncodingOptions {
+  /** Any name that iconv-lite knows. A byte-order mark overrules it. */
+  encoding?: string;
+  /** Takes the place of Windows-1252 for text that is not UTF-8. */
+  fallbackEncoding?: string;
 }
 
 export interface OpenOptions extends EncodingOptions {
