@@ -141,14 +141,15 @@ export class FedlearnerRun {
     };
     const parts = [
       connected ? ownPart(connected) : withFedlearnerPeer(inputs, context, { signal }, ownPart),
-      registry && serveRanks(registry, served, signal),
+      ...(registry ? [serveRanks(registry, served, signal)] : []),
     ];
     try {
       await Promise.all(parts);
     } catch (caught) {
       const error = toFedbridgeError(caught);
       end.abort(error);
-      await Promise.allSettled([connected?.fail(error), ...parts]);
+      await connected?.fail(error);
+      await Promise.allSettled(parts);
       throw caught;
     } finally {
       end.abort();
