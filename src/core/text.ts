@@ -63,3 +63,15 @@ export function escapeControls(text: string): string {
     (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 }
+
+/** Rows of cells as lines for a terminal, in columns. */
+export function aligned(rows: string[][]): string[] {
+  const shown = rows.map((row) => row.map((cell) => printable(cell)));
+  const widths = shown[0].map((_, i) => shown.reduce((most, row) => Math.max(most, row[i].length), 0));
+  return shown.map((row) =>
+    row
+      .map((cell, i) => cell.padEnd(widths[i]))
+      .join('  ')
+      .trimEnd(),
+  );
+}

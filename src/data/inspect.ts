@@ -1,6 +1,6 @@
 import { hasCode } from '../core/errors.js';
 import { silentLogger } from '../core/logger.js';
-import { flagOf, formatCount, printable } from '../core/text.js';
+import { aligned, flagOf, formatCount } from '../core/text.js';
 import { compareText } from './read/cells.js';
 import { counted, listNames } from './read/faults.js';
 import { describeIds } from './ids/id-kinds.js';
@@ -172,15 +172,4 @@ function countOf(values: Iterable<number>, isCounted: (value: number) => boolean
   let count = 0;
   for (const value of values) if (isCounted(value)) count++;
   return count;
-}
-
-function aligned(rows: string[][]): string[] {
-  const shown = rows.map((row) => row.map((cell) => printable(cell)));
-  const widths = shown[0].map((_, i) => shown.reduce((most, row) => Math.max(most, row[i].length), 0));
-  return shown.map((row) =>
-    row
-      .map((cell, i) => cell.padEnd(widths[i]))
-      .join('  ')
-      .trimEnd(),
-  );
 }

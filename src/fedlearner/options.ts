@@ -10,6 +10,8 @@ function needsOwnProtocol(options: NetworkOptions): keyof NetworkOptions | undef
     align: options.align === 'psi',
     validFraction: options.validFraction,
     validColumn: options.validColumn,
+    testColumn: options.testColumn,
+    initFrom: options.initFrom,
     weightColumn: options.weightColumn,
     codec: options.codec && options.codec !== 'none',
     pipelineDepth: (options.pipelineDepth ?? 1) > 1,

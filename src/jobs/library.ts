@@ -14,6 +14,8 @@ import type { MATCH_OPTIONS } from './match/options.js';
 import type { PUBLIC_PREDICT_OPTIONS } from './predict/options.js';
 import type { PredictResult } from './predict/output.js';
 import { predictJob } from './predict/predict.js';
+import type { SCREEN_OPTIONS } from './screen/options.js';
+import { screenJob, type ScreenResult } from './screen/screen.js';
 import type { SERVE_OPTIONS } from './serve/options.js';
 import { serveJob } from './serve/serve.js';
 import type { PUBLIC_TRAIN_OPTIONS } from './train/options.js';
@@ -39,9 +41,18 @@ export interface ServeOptions extends LinkOptions, Omit<Given<typeof SERVE_OPTIO
   reloads?: EventTarget;
 }
 
+export interface ScreenOptions extends LinkOptions, Given<typeof SCREEN_OPTIONS> {
+  data: string;
+}
+
 /** Finds the ids that this party shares with its peer, or with `countOnly` just how many. */
 export function match(options: MatchOptions): Promise<MatchResult> {
   return runFromLibrary('match', matchJob, options);
+}
+
+/** Finds what each column of both parties is worth. Only the leader learns the result. */
+export function screen(options: ScreenOptions): Promise<ScreenResult> {
+  return runFromLibrary('screen', screenJob, options);
 }
 
 /** Trains this party's half with its peer, resuming the run in `out` if there is one. Resolves to `summary.json`. */
@@ -59,7 +70,7 @@ export function serve(options: ServeOptions): Promise<never> {
   return runFromLibrary('serve', serveJob, options);
 }
 
-const LIBRARY_SCHEMAS = [serveJob.options, trainJob.options, predictJob.options, matchJob.options];
+const LIBRARY_SCHEMAS = [serveJob.options, trainJob.options, predictJob.options, matchJob.options, screenJob.options];
 
 /** The options of the link and the runner that have no flag. */
 const WITHOUT_FLAG = [

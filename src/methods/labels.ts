@@ -16,7 +16,7 @@ const PERFECT_ERROR = 0.001;
 
 /** Learns the task from the labels of these blocks. */
 export async function fitLabels(
-  { options, source }: Party,
+  { options, source, previous }: Party,
   { scalesLabels, flipsLabels }: Pick<Trainer, 'scalesLabels' | 'flipsLabels'>,
   blockIds = source.blockIds,
 ): Promise<TargetFitter> {
@@ -26,6 +26,7 @@ export async function fitLabels(
     // A weight on flipped labels does not simply multiply the odds, so no division can undo it.
     positiveWeight: flipsLabels ? undefined : options.positiveWeight,
     scale: scalesLabels,
+    known: previous?.target,
   });
   for (const id of blockIds) fitter.add(await source.read(id));
   return fitter;

@@ -17,12 +17,15 @@ import type { FEDLEARNER_OPTIONS } from '../options/fedlearner.js';
 import type { Given, OptionTable, Values } from '../options/option.js';
 import type { TRAINING_OPTIONS } from '../options/training.js';
 import type { JobContext, JobOptions } from '../run/context.js';
+import type { TrainedHalf } from '../run/store/trained-half.js';
+import type { Scores } from '../run/summary.js';
 import type { StepControl } from '../run/training/checkpoint-coordinator.js';
 import type { BlockPlan, Plan, PlanValue } from '../run/training/plan.js';
 import type { Checkpoint, EarlyStopping } from '../run/training/progress.js';
 import type { Recorder } from '../run/training/recorder.js';
 import type { Schedule } from '../run/training/schedule.js';
 import type { TrainedModel } from '../run/training/summarize.js';
+import type { Explaining } from './explainer.js';
 
 export type TrainingOptions = JobOptions & Given<typeof TRAINING_OPTIONS> & Given<typeof FEDLEARNER_OPTIONS>;
 
@@ -32,6 +35,8 @@ export interface Party<Options = TrainingOptions> {
   source: Source;
   /** How long reading it took. */
   readMs?: number;
+  /** The finished run that `--init-from` names. */
+  previous?: TrainedHalf;
   logger: Logger;
 }
 
@@ -42,6 +47,7 @@ export interface Method {
   supportsWorkers: boolean;
   /** Refuses whatever can be found wrong without the peer. Import the method's code here, to keep start-up short. */
   prepare(party: Party): Promise<Trainer>;
+  explaining(): Promise<Explaining>;
 }
 
 /** `Fitted` is stored with the plan, and `State` with each checkpoint. Both are plain JSON. */
@@ -54,6 +60,8 @@ export interface Trainer<Fitted = object, State = object> {
   flipsLabels?: boolean;
   /** Whether the Learner needs this party's secret, which a resumed run has again. */
   needsSecret: boolean;
+  /** Whether its reasons compare a row with a typical one, which the run must then store. */
+  needsTypicalRow?: boolean;
   /** Whether this party's timings are kept from the peer. */
   hidesTimes: boolean;
   /** Values that stand in for options when a resume is checked, such as the digest of a file in place of its path. */
@@ -74,7 +82,7 @@ export interface Trainer<Fitted = object, State = object> {
 export interface Fitter<Fitted = object> {
   /** Called once for each block. */
   add(table: Table, trainRows: Int32Array): void;
-  /** Is given the block with the most shared rows. */
+  /** Is given the block with the most shared rows, test rows aside. */
   finish(table: Table, sharedRows: Int32Array, blocks: BlockPlan[]): Fitted & Pick<PlanValue, 'chosen'>;
 }
 
@@ -83,8 +91,16 @@ export interface Learner<State = object> {
   /** Steps until `isFinished`, keeping `from.value` up to date. */
   train(session: Session, from: Checkpoint<State>): Promise<void>;
   /** Needs no peer, and gives the same bytes each time. */
-  export(final: Checkpoint<State>, context: JobContext): Promise<TrainedModel>;
+  export(final: Checkpoint<State>): Promise<TrainedModel>;
+  /** For `--baseline`: the leader's best model of its own columns, and its validation scores. */
+  trainAlone?(context: JobContext): Promise<Baseline | undefined>;
   close(): Promise<void>;
+}
+
+export interface Baseline {
+  scores?: Scores;
+  /** It takes the same inputs from the data as the leader's half. */
+  onnx?: Uint8Array;
 }
 
 /** What a Learner trains with, for as long as one link lasts. */

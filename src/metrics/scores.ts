@@ -45,7 +45,7 @@ function unweighted({ positiveWeight }: Target, logits: Float32Array): Float32Ar
 }
 
 /** With two classes, each row's log odds of the positive one. They keep their order where probabilities round to 1. */
-function logOddsOf({ loss }: Target, logits: Float32Array): Float32Array {
+export function logOddsOf({ loss }: Target, logits: Float32Array): Float32Array {
   return loss === 'bce'
     ? logits
     : new Float32Array(logits.length / 2).map((_, row) => logits[2 * row + 1] - logits[2 * row]);

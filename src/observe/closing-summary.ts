@@ -2,11 +2,13 @@ import { formatBytes, formatCount, printable, quoted } from '../core/text.js';
 import type { Summary } from '../run/summary.js';
 import {
   counted,
+  formatInterval,
   formatScore,
   formatSeconds,
   formatShare,
   isTrees,
   partnerShare,
+  partnerFinding,
   privacyFinding,
   SCORE_LABELS,
   scoreNames,
@@ -26,8 +28,11 @@ export function closingSummary(summary: Summary, runDir: string): string[] {
     ? counted(epochs, 'round')
     : `${counted(epochs, 'epoch')} (${counted(steps, 'step')})`;
   const scorecard = summary.role === 'leader' ? 'scorecard.csv, ' : 'scorecard-bins.csv, ';
+  const { partner } = summary.test ?? summary.validation ?? {};
   const facts = Object.entries({
     Scores: scoresLine(summary),
+    Test: testLine(summary),
+    Partner: partner && partnerFinding(partner),
     Columns: importanceLine(summary),
     Rows: rowsLine(summary),
     Time: timeLine(summary),
@@ -75,9 +80,20 @@ function disclosureLines(summary: Summary): string[] {
   return [...lines, ...more];
 }
 
+function testLine({ test }: Summary): string | undefined {
+  const interval = test?.aucInterval && ` (95% interval ${formatInterval(test.aucInterval)})`;
+  return (
+    test &&
+    scoreNames(test)
+      .map((name) => `${SCORE_LABELS[name]} ${formatScore(test[name])}${(name === 'auc' && interval) || ''}`)
+      .join('; ')
+  );
+}
+
 function rowsLine({ rows }: Summary): string {
+  const test = rows.test ? `, ${formatCount(rows.test)} for the test` : '';
   const unlabelled = rows.unlabelled ? `, ${formatCount(rows.unlabelled)} without a label` : '';
-  const uses = `${formatCount(rows.train)} for training, ${formatCount(rows.valid)} for validation${unlabelled}`;
+  const uses = `${formatCount(rows.train)} for training, ${formatCount(rows.valid)} for validation${test}${unlabelled}`;
   return `${formatCount(rows.shared)} of ${formatCount(rows.own)} matched: ${uses}`;
 }
 

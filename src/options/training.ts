@@ -29,16 +29,22 @@ export const TRAINING_OPTIONS = {
     }),
     out: option(path('dir'), 'the run directory; default: fedbridge-out/ROLE', { alias: 'checkpointPath' }),
     fresh: option(onOff, 'start over instead of resuming', { negation: 'resume, whatever the config file says' }),
+    initFrom: option(path('dir'), "start from this party's half of a finished run", { resume: 'content' }),
     lr: option(positive('rate'), 'default: 0.003 with adam, 0.15 for trees', {
       setBy: 'leader by default',
       alias: 'learningRate',
     }),
-    baseline: option(onOff, "also score the leader's columns alone", { role: 'leader' }),
+    baseline: option(onOff, "also train on the leader's columns alone, to compare", { role: 'leader' }),
     loss: option(oneOf('name', ['auto', 'bce', 'ce', 'mse']), '', { ...SCHEDULED, default: 'auto' }),
     seed: option(whole('n'), '', { ...SCHEDULED, default: 0 }),
     validFraction: option(fraction('share'), '', { ...SCHEDULED, default: 0.2 }),
     validColumn: option(text('name'), 'a true/false column that marks the validation rows', OF_LABELS),
     weightColumn: option(text('name'), 'how much each row counts', { ...OF_LABELS, isReported: true }),
+    testColumn: option(text('name'), 'a true/false column that marks rows for one final test', {
+      role: 'leader',
+      resume: 'fixed',
+      isReported: true,
+    }),
     positiveWeight: option(positive('factor'), "on the positive class's loss", { ...OF_LABELS, isReported: true }),
     checkpointEvery: option(whole('steps', 1), 'default: as often as costs under 5%', {
       ...SCHEDULED,

@@ -37,12 +37,18 @@ export const TRAINING_DETAILS = defineMessage(
     /** The run that this party's directory holds, and the steps that it could resume from. */
     runId: z.string().optional(),
     checkpoints: z.array(count),
+    /** The finished run that this party starts from. */
+    initFrom: z.string().optional(),
   },
   { schedule: 'schedule', newRunId: 'run id', checkpoints: 'list of checkpoints' },
 );
 
 /** What the handshake of `predict` and `serve` adds: the run that this party's half is of. */
-export const SCORING_DETAILS = defineMessage('handshake', { pairing: z.string() });
+export const SCORING_DETAILS = defineMessage('handshake', {
+  pairing: z.string(),
+  /** The follower's columns, in the order of their aliases, if it shares their names. */
+  names: z.array(z.string()).optional(),
+});
 
 /** What the handshake of `match` adds: whether the leader wants a count in full. */
 export const MATCH_DETAILS = defineMessage('handshake', { exact: z.boolean() });

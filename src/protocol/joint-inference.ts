@@ -27,6 +27,14 @@ export async function receiveLogits(context: InferenceContext, rows: Rows): Prom
   return receiveLogitsIn(context, rows);
 }
 
+/** All that the leader's half takes: its own inputs, and the follower's tensors for the same rows. */
+export async function receiveInputs({ exchange, cut }: InferenceContext, rows: Rows): Promise<Tensors> {
+  await exchange.start();
+  const activations = await allOf(cut.receive('activations', rows.rowCount));
+  await exchange.commit();
+  return { ...rows.inputs, ...activations };
+}
+
 /** For an iteration that is open already. */
 export async function sendActivationsIn({ exchange, cut }: InferenceContext, outputs: Tensors): Promise<void> {
   await cut.send('activations', cut.inOrder(outputs));

@@ -42,6 +42,8 @@ export const WORKERS = defineMessage(
 );
 /** The leader says whether this epoch did best on the validation rows so far. */
 export const VERDICT = defineMessage('verdict', { isBest: z.boolean() });
+/** After the last step, each party says whether it still needs the held-back rows scored. */
+export const ASSESS = defineMessage('assess', { isNeeded: z.boolean() });
 /** Each party says that it holds the final checkpoint. */
 export const FINISHED = defineMessage('finished', { step: count });
 

@@ -3,7 +3,8 @@ import type { LeakScores, Scores } from './summary.js';
 
 export type { UnitCounts };
 
-export type Phase = 'reading' | 'connecting' | 'matching' | 'training' | 'predicting' | 'serving' | 'exporting';
+export type Phase =
+  'reading' | 'connecting' | 'matching' | 'training' | 'screening' | 'predicting' | 'serving' | 'exporting';
 
 /** The link to the peer, as it is now. */
 export interface LinkStatus {

@@ -1,5 +1,6 @@
 // The shapes of `summary.json` and of the lines of `metrics.jsonl`.
 import type { Role } from '../core/role.js';
+import type { Evaluation, Stabilities } from '../metrics/evaluation/figures.js';
 import type { Scores, ValidationChart } from '../metrics/scores.js';
 
 export type { Scores, ValidationChart };
@@ -30,11 +31,21 @@ export interface Summary {
   /** The same in both parties' summaries. Absent with a Fedlearner peer. */
   runId?: string;
   modelSha256?: string;
+  /** Of `baseline.onnx`. */
+  baselineSha256?: string;
   steps: number;
   epochs: number;
   /** The epoch whose weights `model.onnx` holds. */
   keptEpoch: number;
-  rows: { own: number; shared: number; train: number; valid: number; unlabelled?: number };
+  rows: {
+    own: number;
+    shared: number;
+    train: number;
+    valid: number;
+    /** @internal `test.rows` has those of them that count. */
+    test?: number;
+    unlabelled?: number;
+  };
   /** `train` is `compute` plus `wait`. `network` is the part of `wait` that is put down to the link, not the peer. */
   seconds: { train: number; compute: number; wait: number; network: number; total: number };
   /** @internal Seconds of reading: before the run, and as a part of `compute`. */
@@ -50,6 +61,11 @@ export interface Summary {
   valid?: Scores;
   /** The leader's score from its own columns alone. */
   baseline?: Scores;
+  /** The exported model's figures, on the validation rows and on those of the test column. */
+  validation?: Evaluation;
+  test?: Evaluation;
+  /** Of the test rows, or else the validation rows. */
+  stability?: Stabilities;
   leak?: LeakScores;
   /** For the leader of trees: each column's share of the gain of all cuts, the largest first. */
   importance?: { party: Role; column: string; share: number }[];

@@ -24,7 +24,10 @@ function record() {
     const content = name === 'uses' ? tensor.data.join('') : Buffer.from(tensor.data).toString();
     const told = isShown ? content.replace(/\b[0-9a-f]{16}\b/g, 'RUN') : `${tensor.dtype} [${tensor.shape}]`;
     said[this.settings.role].push(`${this.settings.role} ${this.open.number} ${name} ${told}`);
-    return send.call(this, name, tensor);
+    if (name !== 'handshake') return send.call(this, name, tensor);
+    // The first release does not offer the assessment, which would add to the conversation.
+    const data = Buffer.from(content.replace(',"assessment"', ''));
+    return send.call(this, name, { ...tensor, shape: [data.length], data });
   });
   onTestFinished(() => spy.mockRestore());
   return () => `${[...said.leader.splice(0), ...said.follower.splice(0)].join('\n')}\n`;

@@ -81,7 +81,7 @@ describe('a follower refuses', () => {
 
   it.each([
     ['of another length', [1], /"uses" came as/],
-    ['with an unknown use', new Array(20).fill(3), /split of the rows/],
+    ['with an unknown use', new Array(20).fill(4), /split of the rows/],
     ['with nothing to train on', new Array(20).fill(2), /none is left for training/],
   ])('a split %s', (_, uses, pattern) => expectRefusal('follower', (bridge) => match(bridge, uses), pattern));
 

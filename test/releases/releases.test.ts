@@ -7,7 +7,7 @@ import { clientOf, followerRow, leaderRow, lookupService } from '../jobs/serve/s
 import { PROGRAM, ROLES, commandPair, endsOf, expectDone, metricsOf, readJson, until } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
 import { faultProxy } from '../support/proxy.js';
-import { fixture, scratch } from '../support/scratch.js';
+import { fixture, scratch, scratchFile } from '../support/scratch.js';
 import { customers, merged, parseCsv, writeTables } from '../support/tables.js';
 import { buildRelease } from './build-release.js';
 
@@ -81,6 +81,15 @@ describe.each(RELEASES)('beside release %s', (commit) => {
     expect(rows.shared).toBe(540);
     expect(valid.auc).toBeGreaterThan(0.96);
     await expectSamePredictions(run, both('checkout'), await predictions(run, versions));
+  });
+
+  test('a follower of the release makes --test-column fail by name', async () => {
+    const [header, ...lines] = fs.readFileSync(packagePath('models/leader.csv'), 'utf8').trimEnd().split('\n');
+    const data = scratchFile([`${header},latest`, ...lines.map((line, at) => `${line},${at % 5 === 0}`)].join('\n'));
+    const pair = await commandPair(merged(exampleRun(), { leader: { data, testColumn: 'latest' } }));
+    const ends = await endsOf(startBoth(pair, { leader: 'checkout', follower: 'release' }));
+    for (const role of ROLES)
+      expect(ends[role]).toMatchObject({ code: 1, stderr: expect.stringContaining('too old for --test-column') });
   });
 
   test('every export is kept, with all that its prototype had', async () => {

@@ -1,6 +1,7 @@
 // Every command, in the order of the help. `../commands/NAME.ts` runs it.
 import { MATCH_OPTIONS } from '../../jobs/match/options.js';
 import { PREDICT_OPTIONS } from '../../jobs/predict/options.js';
+import { SCREEN_OPTIONS } from '../../jobs/screen/options.js';
 import { SERVE_OPTIONS } from '../../jobs/serve/options.js';
 import { TRAIN_OPTIONS } from '../../jobs/train/options.js';
 import { PARAMETER_OPTIONS } from '../../methods/network/options.js';
@@ -48,6 +49,14 @@ export const COMMANDS = {
     examples: [
       'fedbridge match --role leader --peer localhost:50052 --data bank.csv --out shared.csv',
       'fedbridge match --role follower --peer localhost:50051 --data shop.csv',
+    ],
+  },
+  screen: {
+    summary: "find what each of both parties' columns is worth",
+    options: withPeer(SCREEN_OPTIONS),
+    examples: [
+      'fedbridge screen --role leader --peer localhost:50052 --data bank.csv --label-column y --report worth.html',
+      'fedbridge screen --role follower --peer localhost:50051 --data shop.csv',
     ],
   },
   predict: {

@@ -41,7 +41,10 @@ export function buildProgram(): Command {
     .configureOutput({
       outputError: (text, write) =>
         write(
-          text.replace(/(too many arguments for '(train|match|predict|serve)'.*)/, '$1 Give the data with --data.'),
+          text.replace(
+            /(too many arguments for '(train|match|screen|predict|serve)'.*)/,
+            '$1 Give the data with --data.',
+          ),
         ),
     })
     .exitOverride();

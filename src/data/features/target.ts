@@ -24,6 +24,8 @@ export interface TargetOptions {
   positiveWeight?: number;
   /** Whether a regression's labels are standardised. */
   scale: boolean;
+  /** The task of the run that this one starts from. Its classes, their order and its scale are kept. */
+  known?: Target;
 }
 
 /** How labels become the numbers that the loss takes. */
@@ -97,6 +99,7 @@ export class TargetFitter {
 
   finish(): Target {
     if (this.classes.size === 0) throw dataError(`${this.subject} is empty. Check ${flagOf('labelColumn')}.`);
+    if (this.options.known) return this.checkedAgainst(this.options.known);
     const loss = this.options.loss === 'auto' ? this.chooseLoss() : this.options.loss;
     if (loss === 'mse') return this.regression();
     const classes = this.withPositiveLast(this.sortedClasses(loss));
@@ -126,6 +129,26 @@ export class TargetFitter {
         5,
       )} in only ${counted(strayCount, 'row')}, ` + `which makes the task ${effect}. If that is a slip, correct it.`,
     );
+  }
+
+  private checkedAgainst({ classes, classKeys, loss, mean, scale }: Target): Target {
+    const { positiveLabel, positiveWeight } = this.options;
+    const run = `the run in ${flagOf('initFrom')}`;
+    if (![loss, 'auto'].includes(this.options.loss))
+      throw dataError(`The loss of ${run} is ${loss}. Leave out ${flagOf('loss')}.`);
+    if (!classKeys) return { ...this.regression(), mean, scale };
+    const strange = [...this.classes.values()].find(({ key }) => !classKeys.includes(key));
+    if (strange) {
+      throw dataError(
+        `${this.subject} has the label ${quoted(usualSpelling(strange))}, which ${run} does not know. Correct it, or train afresh.`,
+      );
+    }
+    if (positiveLabel !== undefined && (classKeys.length > 2 || keyOfText(positiveLabel) !== classKeys[1])) {
+      const known =
+        classKeys.length > 2 ? 'there is no positive label' : `the positive label is ${quoted(classes?.[1] ?? '')}`;
+      throw dataError(`In ${run}, ${known}. Leave out ${flagOf('positiveLabel')}.`);
+    }
+    return { loss, classes, classKeys, ...(loss === 'bce' && positiveWeight !== undefined && { positiveWeight }) };
   }
 
   private chooseLoss(): Target['loss'] {
@@ -190,12 +213,16 @@ export class TargetFitter {
       );
     }
     const text = positiveLabel.trim();
-    const key = labelKey(text, stored(parseNumber(text, '.')));
+    const key = keyOfText(text);
     const position = classes.findIndex((found) => found.key === key || found.spellingCounts.has(text));
     if (position >= 0) return [classes[1 - position], classes[position]];
     const names = listNames(classes.map(usualSpelling));
     throw dataError(`${this.subject} has no label ${quoted(text)}. Give ${flagOf('positiveLabel')} one of ${names}.`);
   }
+}
+
+function keyOfText(label: string): string {
+  return labelKey(label.trim(), stored(parseNumber(label.trim(), '.')));
 }
 
 function rowCountOf({ spellingCounts }: LabelClass): number {

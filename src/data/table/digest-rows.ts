@@ -48,6 +48,7 @@ export function digestRows(table: Table, rows?: Int32Array): string {
     hashes.addText(i, ids?.at(row) ?? '');
     hashes.addText(i, labelKeys?.[labels?.codes[row] ?? -1] ?? '');
     hashes.addNumber(i, isValid?.[row] ?? 0);
+    if (table.isTest) hashes.addNumber(i, table.isTest[row]);
     if (table.weights) hashes.addNumber(i, table.weights[row]);
   });
 

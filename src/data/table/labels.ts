@@ -91,6 +91,7 @@ export class FlagBuilder {
   constructor(
     private readonly origin: Origin,
     private readonly column: { name: string; index: number },
+    private readonly option: 'validColumn' | 'testColumn',
   ) {}
 
   add({ rows, places }: Batch): void {
@@ -100,7 +101,7 @@ export class FlagBuilder {
       const flag = TRUTHS.get(text.toLowerCase());
       if (flag === undefined) {
         const where = locate(this.origin, places[i], this.column.name);
-        throw dataError(`${where}: ${quoted(text)} is neither true nor false, as ${flagOf('validColumn')} needs.`);
+        throw dataError(`${where}: ${quoted(text)} is neither true nor false, as ${flagOf(this.option)} needs.`);
       }
       this.flags[this.rowCount++] = flag;
     });

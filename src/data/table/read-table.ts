@@ -97,6 +97,7 @@ function openOptionsOf(options: ReadOptions): OpenOptions {
     idColumn = 'id',
     labelColumn,
     validColumn,
+    testColumn,
     weightColumn,
     keep = [],
     schema,
@@ -105,9 +106,13 @@ function openOptionsOf(options: ReadOptions): OpenOptions {
     signal,
   } = options;
   return {
-    keyNames: [...new Set([idColumn, ...idNamesIn(idColumn)]), labelColumn, validColumn, weightColumn].filter(
-      (name) => name !== undefined,
-    ),
+    keyNames: [
+      ...new Set([idColumn, ...idNamesIn(idColumn)]),
+      labelColumn,
+      validColumn,
+      testColumn,
+      weightColumn,
+    ].filter((name) => name !== undefined),
     features: schema && [...schema.columns, ...keep.map((name) => ({ name, kind: 'category' }))],
     encoding,
     fallbackEncoding: schema?.encoding,

@@ -10,6 +10,7 @@ export interface Selection {
   ids?: SelectedColumn[];
   label?: SelectedColumn;
   valid?: SelectedColumn;
+  test?: SelectedColumn;
   /** It is read as a feature, and so is also the last of those. */
   weight?: SelectedColumn;
   features: SelectedColumn[];
@@ -19,7 +20,7 @@ export interface Selection {
 /** Gives each of the file's columns its use. */
 export function selectColumns(source: RowSource, options: ReadOptions): Selection {
   const header = new Header(source);
-  const { idColumn, labelColumn, validColumn, weightColumn, schema } = options;
+  const { idColumn, labelColumn, weightColumn, schema } = options;
   const isRecords = source.format === 'tfrecord';
   const idName = idColumn ?? (isRecords ? 'example_id' : 'id');
   const isIdOptional = options.idOptional ?? (isRecords && idColumn === undefined);
@@ -34,15 +35,18 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
     const advice = `Name the column of labels with ${flagOf('labelColumn')}.`;
     label = options.labelOptional ? header.find(labelColumn) : header.need(labelColumn, advice);
   }
-  const valid = validColumn === undefined ? undefined : header.need(validColumn, `Check ${flagOf('validColumn')}.`);
-  const weight = weightColumn === undefined ? undefined : header.need(weightColumn, `Check ${flagOf('weightColumn')}.`);
+  const named = (option: 'validColumn' | 'testColumn' | 'weightColumn'): SelectedColumn | undefined =>
+    options[option] === undefined ? undefined : header.need(options[option], `Check ${flagOf(option)}.`);
+  const [valid, test] = [named('validColumn'), named('testColumn')];
+  const weight =
+    options.weightOptional && weightColumn !== undefined ? header.find(weightColumn) : named('weightColumn');
 
-  const reserved = [...(ids ?? []), label, weight, valid].filter((column) => column !== undefined);
+  const reserved = [...(ids ?? []), label, weight, test, valid].filter((column) => column !== undefined);
   const twice = reserved.find(({ index }, i) => reserved.findIndex((other) => other.index === index) < i);
   if (twice) {
     throw dataError(
       `${source.path}: the column ${quoted(twice.name)} is given two uses. ` +
-        `Name different columns in ${flagOf('idColumn')}, ${flagOf('labelColumn')}${weight ? `, ${flagOf('weightColumn')}` : ''} and ${flagOf('validColumn')}.`,
+        `Name different columns in ${flagOf('idColumn')}, ${flagOf('labelColumn')}${weight ? `, ${flagOf('weightColumn')}` : ''}${test ? `, ${flagOf('testColumn')}` : ''} and ${flagOf('validColumn')}.`,
     );
   }
   const features = schema
@@ -54,7 +58,7 @@ export function selectColumns(source: RowSource, options: ReadOptions): Selectio
   const decimalMark = schema?.columns.find((column) => column.decimalMark)?.decimalMark;
   if (weight) features.push({ ...weight, given: { kind: 'number', decimalMark } });
   const kept = (options.keep ?? []).map((name) => header.need(name, `Check ${flagOf('keep')}.`));
-  return { ids, label, weight, valid, features, kept };
+  return { ids, label, weight, valid, test, features, kept };
 }
 
 function chosenFeatures(header: Header, options: ReadOptions, reserved: SelectedColumn[]): SelectedColumn[] {

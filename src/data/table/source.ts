@@ -146,11 +146,20 @@ export async function firstWithRows<Result>(
 async function openBlock(dir: string, id: string, reading: ReadOptions): Promise<RowSource> {
   const rows = await openRows(join(dir, id), reading);
   if (!id.includes('=')) return rows;
-  const { schema, labelColumn = '', validColumn = '', weightColumn = '', columns = [], keep = [] } = reading;
+  const {
+    schema,
+    labelColumn = '',
+    validColumn = '',
+    testColumn = '',
+    weightColumn = '',
+    columns = [],
+    keep = [],
+  } = reading;
   const asked = [
     ...(schema?.columns.map(({ name }) => name) ?? columns),
     labelColumn,
     validColumn,
+    testColumn,
     weightColumn,
     ...keep,
   ].map(fold);

@@ -20,6 +20,7 @@ export class TableBuilder {
   private readonly ids?: IdCollector;
   private readonly labels?: LabelBuilder;
   private readonly flags?: FlagBuilder;
+  private readonly testFlags?: FlagBuilder;
   private readonly columns: ColumnBuilder[];
   private readonly kept: { name: string; index: number; texts: string[] }[];
 
@@ -29,10 +30,11 @@ export class TableBuilder {
     private readonly formats: ColumnFormats,
     private readonly options: ReadOptions,
   ) {
-    const { ids, valid } = selection;
+    const { ids, valid, test } = selection;
     this.ids = ids && new IdCollector(source, ids, options, (row) => this.places[row]);
     this.labels = formats.label && new LabelBuilder(source, formats.label, !options.schema);
-    this.flags = valid && new FlagBuilder(source, valid);
+    this.flags = valid && new FlagBuilder(source, valid, 'validColumn');
+    this.testFlags = test && new FlagBuilder(source, test, 'testColumn');
     this.columns = columnBuilders(source, formats.features, source.rowEstimate);
     this.kept = selection.kept.map(({ name, index }) => ({ name, index, texts: [] }));
   }
@@ -48,6 +50,7 @@ export class TableBuilder {
     }
     this.labels?.add(accepted);
     this.flags?.add(accepted);
+    this.testFlags?.add(accepted);
     for (const column of this.columns) column.add(accepted);
     for (const { index, texts } of this.kept) for (const row of accepted.rows) texts.push(originalText(row[index]));
   }
@@ -71,7 +74,7 @@ export class TableBuilder {
     const columns = this.columns.map((column) => column.finish());
     const { weight } = this.selection;
     const places = this.places.subarray(0, this.rowCount);
-    const weights = weight && checkedWeights(this.source, weight.name, columns.pop() as Column, places);
+    const weights = weight && checkedWeights(this.source, weight.name, columns.pop() as Column, places, this.options);
     const labels = this.labels?.finish();
     // A later block may be empty, and so may a file to score.
     if (this.rowCount === 0 && !this.options.schema) throw new EmptyFileError(`${path} has column names but no rows.`);
@@ -94,6 +97,7 @@ export class TableBuilder {
       columns,
       labels,
       isValid: this.flags?.finish(),
+      isTest: this.testFlags?.finish(),
       weights,
       places,
       kept: this.kept,

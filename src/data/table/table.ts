@@ -27,8 +27,12 @@ export interface ReadOptions {
   labelOptional?: boolean;
   /** A true/false column that marks the validation rows. */
   validColumn?: string;
+  /** The same for the test rows. */
+  testColumn?: string;
   /** A column of numbers that says how much each row counts. */
   weightColumn?: string;
+  /** Lets the weight column be absent, and makes a missing or negative weight count as 0. */
+  weightOptional?: boolean;
   /**
    * The feature columns, which stay in the file's order; by default all that have no other use. Give `[]` to read only
    * the ids, which is quicker.
@@ -89,6 +93,7 @@ export interface Table extends Origin {
   readonly columns: Column[];
   readonly labels: Labels | undefined;
   readonly isValid?: Uint8Array;
+  readonly isTest?: Uint8Array;
   readonly weights?: Float32Array;
   /** For each column of `ReadOptions.keep`, its name in the file and the text of each row. */
   readonly kept: { name: string; texts: string[] }[];

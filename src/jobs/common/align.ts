@@ -11,7 +11,7 @@ import type { Table } from '../../data/table/table.js';
 import { intersect, OT_FEATURE } from '../../matching/intersect.js';
 import type { Intersection, MatchingOptions } from '../../matching/intersect.js';
 import { verifySameIds } from '../../matching/same-ids.js';
-import { BLOCK, BLOCK_ANSWER, NO_SHARED_IDS, hear, tell } from '../../protocol/messages.js';
+import { BLOCK, BLOCK_ANSWER, NO_SHARED_IDS, hear, malformed, tell } from '../../protocol/messages.js';
 import type { JobContext } from '../../run/context.js';
 import { WHOLE_FILE, allRows, idsOf } from '../../data/table/source.js';
 import type { Source } from '../../data/table/source.js';
@@ -107,4 +107,31 @@ export async function* namedBlocks(exchange: Exchange, source: Source, logger: L
     if (source.has(id)) yield id;
     else logger.warn(`The leader named the block ${quoted(id)}, which is not in ${source.path}.`);
   }
+}
+
+/** The blocks that both parties have, in the leader's order. */
+export async function* sharedBlocks(
+  exchange: Exchange,
+  role: Role,
+  source: Source,
+  { logger, observe }: JobContext,
+): AsyncIterable<string> {
+  if (source.layout === 'file') {
+    yield WHOLE_FILE;
+    return;
+  }
+  if (role === 'follower') {
+    let count = 0;
+    for await (const id of namedBlocks(exchange, source, logger)) {
+      if (++count > source.blockIds.length) throw malformed('list of blocks');
+      yield id;
+    }
+    return;
+  }
+  for (const [at, id] of source.blockIds.entries()) {
+    observe({ kind: 'progress', done: at, total: source.blockIds.length });
+    if (await nameBlock(exchange, id)) yield id;
+    else logger.warn(`The follower lacks the block ${quoted(id)}, so it is left out.`);
+  }
+  await nameBlock(exchange, undefined);
 }

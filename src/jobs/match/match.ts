@@ -11,8 +11,8 @@ import { MATCH_DETAILS, shakeHands } from '../../protocol/handshake.js';
 import { MATCHED, swap } from '../../protocol/messages.js';
 import type { JobContext } from '../../run/context.js';
 import { idTermsOf, matchingFeatures, matchingOptions, warnOfUnmatchedIds } from '../common/align.js';
+import { checkOutputs } from '../common/outputs.js';
 import type { Job } from '../common/run-job.js';
-import { checkOutput } from '../predict/output.js';
 import { MATCH_OPTIONS } from './options.js';
 import type { MatchConfig } from './options.js';
 import { writeSharedIds } from './output.js';
@@ -35,7 +35,7 @@ export const matchJob: Job<MatchConfig, MatchResult> = {
     if (data === undefined) throw invalidArgument("match needs --data, the table with this party's ids.");
     if (out !== undefined && countOnly)
       throw invalidArgument('--count-only finds no ids to write, so leave out --out.');
-    if (out !== undefined) await checkOutput(out, data);
+    await checkOutputs({ out }, data);
     return { reads: data };
   },
 

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { MATCHING_OPTIONS } from '../../options/data.js';
 import { group, option } from '../../options/option.js';
 import type { Given } from '../../options/option.js';
-import { path } from '../../options/values.js';
+import { list, onOff, path, text, whole } from '../../options/values.js';
 import type { ValueType } from '../../options/values.js';
 import { WORKER_OPTIONS } from '../../options/workers.js';
 import { SCORING_OPTIONS } from '../scoring/options.js';
@@ -19,6 +19,23 @@ const fileOrStream: ValueType<string | Writable> = {
 export const PUBLIC_PREDICT_OPTIONS = {
   ...SCORING_OPTIONS,
   ...group('Data', { out: option(fileOrStream, "the leader's CSV of predictions; default: standard output") }),
+  ...group(
+    'Explaining',
+    {
+      keep: option(list('names'), 'columns of the data to copy into the scores'),
+      reasons: option(whole('k', 1, 100), 'add the k columns that raised each score most'),
+      contributions: option(onOff, 'add how much each column moved each score', { isRare: true }),
+      fallback: option(onOff, 'score the ids that the follower lacks with the --baseline model'),
+      metrics: option(path('file'), 'JSON with the AUC, KS, stability and the like'),
+      weightColumn: option(text('name'), 'how much each row counts in the figures; default: as in training', {
+        isRare: true,
+      }),
+    },
+    { role: 'leader' },
+  ),
+  ...group('Explaining', {
+    report: option(path('file'), "the figures as HTML; on the follower, its columns' stability"),
+  }),
   ...MATCHING_OPTIONS,
 };
 

@@ -10,14 +10,18 @@ import type { Bridge } from '../../link/connect.js';
 import { isLaterRank, mostWorkers } from '../../options/workers.js';
 import { nameBlock } from '../common/align.js';
 import { asMaster, asWorker, clusterSettings } from '../common/cluster.js';
+import { checkOutputs } from '../common/outputs.js';
 import type { Job } from '../common/run-job.js';
-import { Scorer, checkScoringOptions } from '../scoring/scorer.js';
+import { wantsFigures } from '../scoring/options.js';
+import { checkScoringOptions } from '../scoring/scorer.js';
+import { type Measured, plainScores, writeFigures } from './metrics.js';
 import { PREDICT_OPTIONS, predictionJobDirectory } from './options.js';
 import type { PredictConfig } from './options.js';
-import { checkOutput, writePredictions } from './output.js';
+import { writePredictions } from './output.js';
 import type { PredictResult } from './output.js';
+import { Predictor } from './predictor.js';
 import { followBlocks, leadBlock, withPredictingPeer } from './score-block.js';
-import type { Predictor, ScoredBlock } from './score-block.js';
+import type { ScoredBlock } from './score-block.js';
 import { assignWorkers, predictAsWorker } from './workers.js';
 
 const RESULTS_HELD_PER_WORKER = 2;
@@ -26,19 +30,21 @@ export const predictJob: Job<PredictConfig, PredictResult> = {
   options: PREDICT_OPTIONS,
 
   async check(options) {
-    const { role, from, data, out } = options;
+    const { role, from, data, out, metrics, report } = options;
     checkScoringOptions('predict', options);
+    const scoresFile = role === 'leader' && typeof out === 'string' ? out : undefined;
+    if (!isLaterRank(options)) await checkOutputs({ out: scoresFile, metrics, report }, data);
     if (role === 'follower' || isLaterRank(options)) return { reads: from };
     if (out === undefined) throw invalidArgument('The leader needs --out, for its predictions.');
     if (typeof out !== 'string') return { reads: from };
-    await checkOutput(out, data);
     const hasBlocks = !options.oneTable && (await isDirectory(data));
     return hasBlocks ? { writes: predictionJobDirectory(out) } : { reads: from };
   },
 
   async run(options, context) {
     const cluster = clusterSettings(options);
-    const scorer = await Scorer.open('predict', options, context);
+    const predictor = await Predictor.open(options, context);
+    const { scorer } = predictor;
     try {
       const { layout, first } = scorer.source;
       if (cluster && layout === 'file') {
@@ -54,70 +60,79 @@ export const predictJob: Job<PredictConfig, PredictResult> = {
       if (!cluster?.rank) {
         const isLeader = options.role === 'leader';
         return await asMaster(cluster, (registry) =>
-          isLeader ? lead(scorer, options.out ?? '', registry) : follow(scorer, registry),
+          isLeader ? lead(predictor, options.out ?? '', registry) : follow(predictor, registry),
         );
       }
       await asWorker(cluster, context.stop, (assignment, signal) =>
-        predictAsWorker(scorer, cluster, assignment, signal),
+        predictAsWorker(predictor, cluster, assignment, signal),
       );
       return { scored: 0 };
     } finally {
       // Only now, since one block, such as one day's rows, need not be like the whole of training.
       scorer.drift.warn(context.logger);
       scorer.unknownLabels?.warn(context.logger);
-      await scorer.model.close();
+      await predictor.close();
     }
   },
 };
 
 async function lead(
-  scorer: Predictor,
+  predictor: Predictor,
   out: string | Writable,
   registry: WorkerRegistry | undefined,
 ): Promise<PredictResult> {
+  const { scorer } = predictor;
   const { observe } = scorer.context;
-  const { blockIds, first } = scorer.source;
+  const { blockIds } = scorer.source;
   const queue = new UnitQueue<ScoredBlock>(blockIds, RESULTS_HELD_PER_WORKER * mostWorkers(scorer.options), (units) => {
     observe({ kind: 'units', units });
     if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
   });
-  const writing = awaitedLater(
-    writePredictions(out, scorer.half.target as Target, first.ids?.columns, queue.results(), scorer.context),
-  );
+  const writing = awaitedLater(writePredictions(out, queue.results(), scorer.context));
   writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
-  try {
-    return await withWorkers(scorer, registry, queue, async (bridge) => {
-      await queue.serve((id) => leadBlock(bridge, scorer, id));
-      const result = await writing;
-      await nameBlock(bridge, undefined);
-      return result;
-    });
-  } catch (caught) {
+  const { rows, fallback, measured } = await withWorkers(predictor, registry, queue, async (bridge) => {
+    await queue.serve((id) => leadBlock(bridge, predictor, id));
+    const written = await writing;
+    await nameBlock(bridge, undefined);
+    return written;
+  }).catch(async (caught: unknown) => {
     queue.cancel(toFedbridgeError(caught));
     await writing.catch(() => {});
     throw caught;
-  }
+  });
+  const result = await resultOf(predictor, measured);
+  const scores = plainScores(scorer.half.target as Target, measured);
+  return { rows, ...result, scored: result.scored + fallback, scores, ...(scorer.options.fallback && { fallback }) };
 }
 
-function follow(scorer: Predictor, registry: WorkerRegistry | undefined): Promise<PredictResult> {
-  return withWorkers(scorer, registry, undefined, async (bridge) => ({ scored: await followBlocks(bridge, scorer) }));
+async function follow(predictor: Predictor, registry: WorkerRegistry | undefined): Promise<PredictResult> {
+  return resultOf(
+    predictor,
+    await withWorkers(predictor, registry, undefined, (bridge) => followBlocks(bridge, predictor)),
+  );
+}
+
+/** The figures are worked out after the link has closed, so that the peer need not wait for them. */
+async function resultOf({ scorer }: Predictor, measured: Measured[]): Promise<PredictResult> {
+  const scored = measured.reduce((sum, { rowCount }) => sum + rowCount, 0);
+  return wantsFigures(scorer.options) ? { scored, metrics: await writeFigures(scorer, measured, scored) } : { scored };
 }
 
 /** Runs rank 0's own pair, and any other workers beside it. Among several, a lost pair is waited for. */
-async function withWorkers(
-  scorer: Predictor,
+async function withWorkers<Result>(
+  predictor: Predictor,
   registry: WorkerRegistry | undefined,
   queue: UnitQueue<ScoredBlock> | undefined,
-  work: (bridge: Bridge) => Promise<PredictResult>,
-): Promise<PredictResult> {
+  work: (bridge: Bridge) => Promise<Result>,
+): Promise<Result> {
   const over = new AbortController();
-  const signal = AbortSignal.any([scorer.context.stop.signal, over.signal]);
+  const signal = AbortSignal.any([predictor.scorer.context.stop.signal, over.signal]);
   signal.addEventListener('abort', () => queue?.cancel(toFedbridgeError(signal.reason)));
   const assigning =
     registry && assignWorkers(registry, queue, over.signal).catch((caught: unknown) => over.abort(caught));
   try {
     const reconnectsAfter = ({ code }: { code: string }): boolean => registry !== undefined && code === 'PEER_LOST';
-    return await withPredictingPeer(scorer, { signal, reconnectsAfter }, work);
+    return await withPredictingPeer(predictor, { signal, reconnectsAfter }, work);
   } finally {
     over.abort();
     await assigning;

@@ -1,39 +1,37 @@
 // Scoring a file, or one block of a directory, with the peer.
-import type { Exchange } from '../../link/bridge/exchange.js';
-import { joined } from '../../core/tensor.js';
-import type { Prediction } from '../scoring/predictions.js';
-import { encodeRows } from '../../data/features/preprocess.js';
-import type { Table } from '../../data/table/table.js';
-import { encodeLabels } from '../../data/features/target.js';
-import type { Target } from '../../data/features/target.js';
-import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../common/align.js';
-import { outputWidth } from '../../metrics/scores.js';
-import { WHOLE_FILE, allRows } from '../../data/table/source.js';
-import type { Tensors } from '../../core/tensor.js';
-import { quoted } from '../../core/text.js';
-import { receiveLogits, sendActivations } from '../../protocol/joint-inference.js';
-import { predictionsFor } from '../scoring/scorer.js';
-import type { Scorer } from '../scoring/scorer.js';
-import type { PredictConfig } from './options.js';
-import type { Bridge } from '../../link/connect.js';
+import { setImmediate } from 'node:timers/promises';
 import { deriveSeed } from '../../core/random.js';
+import { joined } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
+import { encodeLabels, type Target } from '../../data/features/target.js';
+import { WHOLE_FILE } from '../../data/table/source.js';
+import type { Table } from '../../data/table/table.js';
+import { weightsOf } from '../../data/table/weights.js';
+import type { Exchange } from '../../link/bridge/exchange.js';
+import type { Bridge } from '../../link/connect.js';
+import { logitsOf } from '../../onnx/inference-model.js';
+import { receiveInputs, sendActivations } from '../../protocol/joint-inference.js';
 import type { ReconnectOptions } from '../../run/context.js';
-
-const BATCH_ROWS = 1024;
-
-export type Predictor = Scorer<PredictConfig>;
+import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../common/align.js';
+import { batchesOf } from '../common/batches.js';
+import type { Fallback } from '../scoring/fallback.js';
+import type { Measured } from './metrics.js';
+import type { Predictor } from './predictor.js';
+import { ScoreSheet } from './score-sheet.js';
 
 export interface ScoredBlock {
-  /** One for each of the leader's rows, in its order. */
-  predictions: Prediction[];
-  /** Of the scored rows that have a label. */
-  logits: Float32Array;
-  labels: Float32Array;
+  /** All the leader's rows, and those of them that the baseline scored. */
+  rowCount: number;
+  fallbackCount: number;
+  /** Of the CSV. The pieces hold a line for each of the leader's rows, in its order. */
+  header: string;
+  pieces: Iterable<string>;
+  measured: Measured;
 }
 
 /** Connects, shakes hands, and does the work. */
 export function withPredictingPeer<Result>(
-  scorer: Predictor,
+  { scorer }: Predictor,
   { signal, reconnectsAfter }: { signal: AbortSignal } & ReconnectOptions,
   work: (peer: Bridge) => Promise<Result>,
 ): Promise<Result> {
@@ -51,7 +49,7 @@ export function withPredictingPeer<Result>(
 
 async function sharedRows(
   exchange: Exchange,
-  { options, features, context }: Predictor,
+  { scorer: { options, features, context } }: Predictor,
   table: Table,
   blockId: string,
 ): Promise<Int32Array> {
@@ -62,51 +60,71 @@ async function sharedRows(
   return rows;
 }
 
-function* batchesOf(
-  { half }: Predictor,
-  table: Table,
-  rows: Int32Array,
-): Iterable<{ inputs: Tensors; rowCount: number }> {
-  for (let from = 0; from < rows.length; from += BATCH_ROWS) {
-    const features = encodeRows(half.preprocess, table, rows.subarray(from, from + BATCH_ROWS));
-    yield { inputs: features.gather(allRows(features)), rowCount: features.rowCount };
-  }
-}
-
-export async function leadBlock(exchange: Exchange, scorer: Predictor, blockId: string): Promise<ScoredBlock> {
-  const target = scorer.half.target as Target;
-  const context = scorer.on(exchange);
+export async function leadBlock(exchange: Exchange, predictor: Predictor, blockId: string): Promise<ScoredBlock> {
+  const { scorer, baseline, counter } = predictor;
+  const { half, model, options, context } = scorer;
+  const target = half.target as Target;
   const isShared = await nameBlock(exchange, blockId);
-  if (!isShared)
-    scorer.context.logger.warn(`The follower lacks the block ${quoted(blockId)}, so its rows get no prediction.`);
+  if (!isShared) {
+    const effect = options.fallback ? 'get the fallback' : 'get no prediction';
+    context.logger.warn(`The follower lacks the block ${quoted(blockId)}, so its rows ${effect}.`);
+  }
   const table = await scorer.source.read(blockId);
-  const rows = isShared ? await sharedRows(exchange, scorer, table, blockId) : new Int32Array();
-  const pieces: Float32Array[] = [];
-  for (const batch of batchesOf(scorer, table, rows)) pieces.push((await receiveLogits(context, batch)).data);
+  const rows = isShared ? await sharedRows(exchange, predictor, table, blockId) : new Int32Array();
+  const reasons = await predictor.reasons();
+  const sheet = new ScoreSheet(target, table, blockId, {
+    ...options,
+    causes: (reasons.alone ?? reasons.joint)?.names ?? [],
+  });
+  const compared = counter && table.labels && baseline;
+  const [together, alone]: Float32Array[][] = [[], []];
+  const link = scorer.on(exchange);
+  for (const batch of batchesOf(half.preprocess, table, rows)) {
+    const inputs = await receiveInputs(link, batch);
+    const logits = await logitsOf(model, inputs);
+    sheet.add(batch.rows, 'both', logits, await reasons.joint?.contributions(inputs, logits));
+    together.push(logits);
+    if (compared) alone.push(await logitsOf(compared.model, batch.inputs));
+  }
+  const lacked = options.fallback ? sheet.unscoredRows : new Int32Array();
+  for (const { rows: some, inputs } of batchesOf(half.preprocess, table, lacked)) {
+    const logits = await logitsOf((baseline as Fallback).model, inputs);
+    sheet.add(some, 'baseline', logits, await reasons.alone?.contributions(inputs, logits));
+    // Nothing else here waits, and the link must have its turn.
+    await setImmediate();
+  }
 
-  const logits = joined(pieces);
   const labels = encodeLabels(target, table, rows);
   scorer.drift.add(table, rows);
   scorer.unknownLabels?.add(table, rows, labels);
-  const width = outputWidth(target);
-  const ids = Array.from(allRows(table), (row) => table.ids?.written(row) ?? `${blockId}#${row + 1}`);
+  const measured = {
+    rowCount: rows.length,
+    logits: joined(together),
+    labels,
+    weights: weightsOf(table, rows),
+    alone: compared && joined(alone),
+    counts: counter?.count(table, rows),
+  };
   return {
-    predictions: predictionsFor(target, ids, rows, logits),
-    logits: logits.filter((_, at) => !Number.isNaN(labels[Math.floor(at / width)])),
-    labels: labels.filter((label) => !Number.isNaN(label)),
+    rowCount: table.rowCount,
+    fallbackCount: lacked.length,
+    header: sheet.header(),
+    pieces: sheet.pieces(),
+    measured,
   };
 }
 
-/** Scores each block that the leader names, until it names no more. Resolves to the rows scored. */
-export async function followBlocks(exchange: Exchange, scorer: Predictor): Promise<number> {
-  const context = scorer.on(exchange);
-  let rowCount = 0;
+/** Scores each block that the leader names, until it names no more. */
+export async function followBlocks(exchange: Exchange, predictor: Predictor): Promise<Measured[]> {
+  const { scorer, counter } = predictor;
+  const link = scorer.on(exchange);
+  const measured: Measured[] = [];
   for await (const blockId of namedBlocks(exchange, scorer.source, scorer.context.logger)) {
     const table = await scorer.source.read(blockId);
-    const rows = await sharedRows(exchange, scorer, table, blockId);
-    for (const { inputs } of batchesOf(scorer, table, rows)) await sendActivations(context, inputs);
+    const rows = await sharedRows(exchange, predictor, table, blockId);
+    for (const { inputs } of batchesOf(scorer.half.preprocess, table, rows)) await sendActivations(link, inputs);
     scorer.drift.add(table, rows);
-    rowCount += rows.length;
+    measured.push({ rowCount: rows.length, counts: counter?.count(table, rows) });
   }
-  return rowCount;
+  return measured;
 }

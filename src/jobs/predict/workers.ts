@@ -10,14 +10,23 @@ import type { UnitQueue } from '../../cluster/units.js';
 import { Bridge } from '../../link/connect.js';
 import { pause } from '../../core/clock.js';
 import { FedbridgeError, toFedbridgeError } from '../../core/errors.js';
-import type { Prediction } from '../scoring/predictions.js';
-import { defineMessage, hear, tell } from '../../protocol/messages.js';
+import { sendBytes } from '../../protocol/bytes.js';
+import { count, defineMessage, hear, tell } from '../../protocol/messages.js';
 import { followBlocks, leadBlock, withPredictingPeer } from './score-block.js';
-import type { Predictor, ScoredBlock } from './score-block.js';
+import type { Predictor } from './predictor.js';
+import type { ScoredBlock } from './score-block.js';
 
 const LOOK_EVERY_MS = 50;
 /** From rank 0 to a worker of its own party: the block to score. */
 const UNIT = defineMessage('unit', { id: z.string() });
+/** The answer. An iteration follows with the tensors that it names: the CSV's pieces, and what was measured. */
+const SCORED = defineMessage('scored', {
+  rowCount: count,
+  fallbackCount: count,
+  sharedCount: count,
+  pieceCount: count,
+  measures: z.array(z.string()),
+});
 
 /** Until the signal aborts, rank 0 gives each worker that turns up its work: on the leader, units from the queue. */
 export async function assignWorkers(
@@ -64,28 +73,30 @@ async function feed(
 
 async function scoreRemotely(worker: Exchange, id: string): Promise<ScoredBlock> {
   await tell(worker, UNIT, { id });
+  const { sharedCount, pieceCount, measures, ...counts } = await hear(worker, SCORED);
   await worker.start();
-  const [predictions, logits, labels] = await Promise.all(
-    ['predictions', 'logits', 'labels'].map(async (name) => (await worker.receive(name)).data),
-  );
+  const texts: string[] = [];
+  for (let at = 0; at < pieceCount; at++)
+    texts.push(Buffer.from((await worker.receive(`piece.${at}`)).data as Uint8Array).toString());
+  const measured: Record<string, unknown> = {};
+  for (const name of measures) measured[name] = (await worker.receive(name)).data.slice();
   await worker.commit();
-  const parsed = JSON.parse(Buffer.from(predictions as Uint8Array).toString()) as Prediction[];
-  return { predictions: parsed, logits: logits as Float32Array, labels: labels as Float32Array };
+  return { ...counts, header: texts[0], pieces: texts.slice(1), measured: { ...measured, rowCount: sharedCount } };
 }
 
 /** One assignment of a rank above 0. It lasts until rank 0 ends it. */
 export async function predictAsWorker(
-  scorer: Predictor,
+  predictor: Predictor,
   cluster: ClusterSettings,
   { key, members }: Assignment,
   signal: AbortSignal,
 ): Promise<void> {
-  await withPredictingPeer(scorer, { signal }, async (peer) => {
-    if (scorer.options.role === 'follower') return void (await followBlocks(peer, scorer));
+  await withPredictingPeer(predictor, { signal }, async (peer) => {
+    if (predictor.scorer.options.role === 'follower') return void (await followBlocks(peer, predictor));
     // It asks for work only once its pair is there, so that no unit waits for a pair that never forms.
     const master = await Bridge.connect(workerLink(cluster, { listen: members[0].address }, key, signal));
     try {
-      for (;;) await scoreForMaster(master, peer, scorer);
+      for (;;) await scoreForMaster(master, peer, predictor);
     } catch (caught) {
       await master.fail(new FedbridgeError('PEER_LOST', toFedbridgeError(caught).message));
       throw caught;
@@ -93,13 +104,22 @@ export async function predictAsWorker(
   });
 }
 
-async function scoreForMaster(master: Exchange, peer: Exchange, scorer: Predictor): Promise<void> {
+async function scoreForMaster(master: Exchange, peer: Exchange, predictor: Predictor): Promise<void> {
   const { id } = await hear(master, UNIT);
-  const { predictions, logits, labels } = await leadBlock(peer, scorer, id);
-  const bytes = Buffer.from(JSON.stringify(predictions));
+  const { header, pieces, measured, ...counts } = await leadBlock(peer, predictor, id);
+  const texts = [header, ...pieces];
+  const arrays = Object.entries(measured).filter((entry): entry is [string, Float32Array] =>
+    ArrayBuffer.isView(entry[1]),
+  );
+  const measures = arrays.map(([name]) => name);
+  await tell(master, SCORED, { ...counts, sharedCount: measured.rowCount, pieceCount: texts.length, measures });
   await master.start();
-  await master.send('predictions', { dtype: 'uint8', shape: [bytes.length], data: bytes });
-  await master.send('logits', { dtype: 'float32', shape: [logits.length], data: logits });
-  await master.send('labels', { dtype: 'float32', shape: [labels.length], data: labels });
+  for (const [at, text] of texts.entries()) await sendBytes(master, `piece.${at}`, Buffer.from(text));
+  for (const [name, data] of arrays)
+    await master.send(name, {
+      dtype: data instanceof Float32Array ? 'float32' : 'float64',
+      shape: [data.length],
+      data,
+    });
   await master.commit();
 }

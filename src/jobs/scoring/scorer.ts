@@ -19,8 +19,9 @@ import type { JobContext } from '../../run/context.js';
 import { NO_RUN_ID, readTrainedHalf } from '../../run/store/trained-half.js';
 import type { TrainedHalf } from '../../run/store/trained-half.js';
 import { idTermsOf, matchingFeatures } from '../common/align.js';
-import type { ScoringOptions } from './options.js';
+import { type ScoringOptions, wantsFigures } from './options.js';
 import type { Prediction } from './predictions.js';
+import { namesToShare } from './reasons.js';
 
 type Command = 'predict' | 'serve';
 
@@ -61,6 +62,8 @@ export async function openRowsToScore(command: Command, options: ScoringOptions,
     idOptional: idColumn === undefined,
     labelColumn: command === 'predict' ? (options.labelColumn ?? half.labelColumn) : undefined,
     labelOptional: options.labelColumn === undefined,
+    weightColumn: options.weightColumn ?? (wantsFigures(options) ? half.weightColumn : undefined),
+    weightOptional: options.weightColumn === undefined || !wantsFigures(options),
   });
   if (source.layout === 'file' && source.first.rowCount === 0)
     throw invalidArgument(`${data} has no rows. Check --data.`);
@@ -74,6 +77,8 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
   readonly unknownLabels?: UnknownLabels;
   /** Those that both parties have, once they have shaken hands. */
   features: string[] = [];
+  /** On the leader, once it has shaken hands with a follower that shares them. */
+  followerNames?: string[];
 
   private constructor(
     private readonly command: Command,
@@ -106,6 +111,7 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
     const { command, options, source } = this;
     const { role } = options;
     const { pairing } = this.half;
+    const names = role === 'follower' ? await namesToShare(this.half, options.shareNames) : undefined;
     const own = {
       role,
       command,
@@ -114,7 +120,8 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
       layout: source.layout,
       workers: mostWorkers(options),
     };
-    const { peer, features } = await shakeHands(exchange, own, SCORING_DETAILS, { pairing });
+    const { peer, features } = await shakeHands(exchange, own, SCORING_DETAILS, { pairing, names });
+    this.followerNames = peer.names;
     this.features = features;
     if (peer.pairing === pairing) return;
     throw disagreement(

@@ -2,7 +2,7 @@
 import { FedbridgeError, publicError } from '../../core/errors.js';
 import { Random } from '../../core/random.js';
 import type { Tensors } from '../../core/tensor.js';
-import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { flagOf, formatCount } from '../../core/text.js';
 import type { TargetFitter } from '../../data/features/target.js';
 import { WHOLE_FILE, allRows } from '../../data/table/source.js';
 import { digestRows } from '../../data/table/digest-rows.js';
@@ -18,10 +18,10 @@ import { USE, withSharedIds } from '../../run/training/plan.js';
 import type { BlockPlan, Plan, PlanValue } from '../../run/training/plan.js';
 import { epochsOf, lengthOptionOf } from '../../run/training/schedule.js';
 import type { Schedule } from '../../run/training/schedule.js';
-import { intersectRows, nameBlock, namedBlocks, verifyRows } from '../common/align.js';
+import { intersectRows, sharedBlocks, verifyRows } from '../common/align.js';
 import type { Training } from './setup.js';
 
-type RowCounts = Required<PlanValue['rows']>;
+type RowCounts = PlanValue['rows'] & { unlabelled: number };
 
 /** `labels` is the leader's. The caller adds the fingerprint, which depends on the schedule that the plan settles. */
 export async function makePlan(
@@ -37,11 +37,11 @@ export async function makePlan(
   const allUses: Uint8Array[] = [];
   const rows: RowCounts = { own: 0, shared: 0, train: 0, valid: 0, unlabelled: 0 };
   const inspector = new RowInspector(training, labels?.finish());
-  const totalWeights = [0, 0, 0];
-  let largest: { table: Table; shared: Int32Array } | undefined;
+  const totalWeights = Object.values(USE).map(() => 0);
+  let largest: { table: Table; shared: Int32Array; untested: Int32Array } | undefined;
 
   context.observe({ kind: 'phase', phase: 'matching' });
-  for await (const id of sharedBlocks(exchange, training)) {
+  for await (const id of sharedBlocks(exchange, options.role, source, context)) {
     const table = await source.read(id);
     const shared =
       schedule.align === 'psi'
@@ -62,7 +62,9 @@ export async function makePlan(
     rows.shared += shared.length;
     rows.train += trainRows.length;
     rows.valid += validCount;
-    if (shared.length > (largest?.shared.length ?? -1)) largest = { table, shared };
+    const untested = shared.filter((_, at) => uses[at] !== USE.test);
+    if (untested.length < shared.length) rows.test = (rows.test ?? 0) + shared.length - untested.length;
+    if (untested.length > (largest?.untested.length ?? -1)) largest = { table, shared, untested };
   }
   if (!largest) {
     throw publicError(
@@ -70,15 +72,15 @@ export async function makePlan(
       'The follower has none of the blocks that the leader named. Check --data on both. If each directory is one table in parts, give both --one-table.',
     );
   }
-  const { table, shared } = largest;
-  rows.unlabelled = rows.shared - rows.train - rows.valid;
+  const { table, shared, untested } = largest;
+  rows.unlabelled = rows.shared - rows.train - rows.valid - (rows.test ?? 0);
   checkEnoughRows(training, rows, schedule);
   reportRows(training, rows, table);
   const meanWeight = table.weights && meanWeightOf(totalWeights, rows);
 
   const labelling = { ...columnsOf(table), target: labels?.finish() };
   const tensors: Tensors = { uses: bytesTensor(Buffer.concat(allUses)) };
-  const fitted = fitter.finish(table, shared, blocks);
+  const fitted = fitter.finish(table, untested, blocks);
   const value = {
     ...agreed,
     schedule: { ...schedule, ...pick(training.table, fitted.chosen ?? {}) },
@@ -95,34 +97,11 @@ export async function makePlan(
 
 const bytesTensor = (data: Uint8Array): Tensors[string] => ({ dtype: 'uint8', shape: [data.length], data });
 
-async function* sharedBlocks(
-  exchange: Exchange,
-  { options, source, logger, context }: Training,
-): AsyncIterable<string> {
-  if (source.layout === 'file') {
-    yield WHOLE_FILE;
-    return;
-  }
-  if (options.role === 'follower') {
-    let count = 0;
-    for await (const id of namedBlocks(exchange, source, logger)) {
-      if (++count > source.blockIds.length) throw malformed('list of blocks');
-      yield id;
-    }
-    return;
-  }
-  for (const [at, id] of source.blockIds.entries()) {
-    context.observe({ kind: 'progress', done: at, total: source.blockIds.length });
-    if (await nameBlock(exchange, id)) yield id;
-    else logger.warn(`The follower lacks the block ${quoted(id)}, so it is left out.`);
-  }
-  await nameBlock(exchange, undefined);
-}
-
 /** The split looks only at which rows have a label, never at its value, since the follower learns it. */
 function chooseUses(table: Table, shared: Int32Array, { seed, validFraction }: Schedule, blockId: string): Uint8Array {
   const uses = Uint8Array.from(shared, (row) => {
     if (!table.hasLabel(row)) return USE.nothing;
+    if (table.isTest?.[row]) return USE.test;
     return table.isValid?.[row] ? USE.validation : USE.training;
   });
   if (table.isValid || validFraction === 0) return uses;
@@ -138,13 +117,20 @@ async function shareUses(exchange: Exchange, rowCount: number, chosen: Uint8Arra
   if (chosen) await sendBytes(exchange, 'uses', chosen);
   const uses = chosen ?? (await receiveBytes(exchange, 'uses', rowCount));
   await exchange.commit();
-  if (uses.some((use) => use > USE.validation)) throw malformed('split of the rows');
+  if (uses.some((use) => use > USE.test)) throw malformed('split of the rows');
   return uses;
 }
 
-function checkEnoughRows({ table }: Training, { train, valid, shared }: RowCounts, schedule: Schedule): void {
+function checkEnoughRows(
+  { table, options }: Training,
+  { train, valid, test, shared }: RowCounts,
+  schedule: Schedule,
+): void {
   const among = `Of the ${shared} shared rows, none is left for`;
-  if (train === 0) throw publicError('MISMATCH', `${among} training. Check the labels, and the validation rows.`);
+  const heldBack = test ? 'the validation and test rows' : 'the validation rows';
+  if (train === 0) throw publicError('MISMATCH', `${among} training. Check the labels, and ${heldBack}.`);
+  if (options.testColumn !== undefined && !test)
+    throw publicError('INVALID_DATA', "The leader's --test-column marks none of the shared rows that have a label.");
   if (valid > 0 || epochsOf(table, schedule) !== undefined) return;
   const advice = `Give the leader ${flagOf(lengthOptionOf(table))}.`;
   throw publicError('MISMATCH', `${among} validation, so nothing tells training when to stop. ${advice}`);
@@ -167,7 +153,8 @@ function reportRows({ options, logger }: Training, rows: RowCounts, table: Table
     );
   }
   const unlabelled = rows.unlabelled > 0 ? `, and ${formatCount(rows.unlabelled)} left out for having no label` : '';
+  const test = rows.test ? `, ${formatCount(rows.test)} for the test` : '';
   logger.info(
-    `${shared} of this party's ${own} rows are shared: ${train} for training, ${valid} for validation${unlabelled}.`,
+    `${shared} of this party's ${own} rows are shared: ${train} for training, ${valid} for validation${test}${unlabelled}.`,
   );
 }

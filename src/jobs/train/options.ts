@@ -1,6 +1,6 @@
 // The schema of `train`, and the methods that it can run.
 import { invalidArgument } from '../../core/errors.js';
-import { flagOf } from '../../core/text.js';
+import { flagOf, quoted } from '../../core/text.js';
 import type { Method } from '../../methods/method.js';
 import { network } from '../../methods/network/method.js';
 import { NETWORK_OPTIONS } from '../../methods/network/options.js';
@@ -17,6 +17,12 @@ const METHODS = { network, trees, scorecard };
 export const PUBLIC_TRAIN_OPTIONS = { ...TRAINING_OPTIONS, ...NETWORK_OPTIONS, ...TREE_OPTIONS };
 
 export const TRAIN_OPTIONS = { ...PUBLIC_TRAIN_OPTIONS, ...WORKER_OPTIONS, ...FEDLEARNER_OPTIONS };
+
+/** For a finished run, whose summary may name a method of a later release. */
+export function methodNamed(name: string): Method {
+  if (Object.hasOwn(METHODS, name)) return METHODS[name as keyof typeof METHODS];
+  throw invalidArgument(`This fedbridge does not know the method ${quoted(name)}. Upgrade it.`);
+}
 
 /** Refuses another method's options, since the user may believe that they are in force. */
 export function methodOf(options: { method?: keyof typeof METHODS }): Method {

@@ -19,6 +19,7 @@ import { TRAINING_OPTIONS, runDirectoryOf } from '../../options/training.js';
 import type { JobContext } from '../../run/context.js';
 import { epochsOf, lengthOptionOf, scheduleFrom } from '../../run/training/schedule.js';
 import type { Schedule } from '../../run/training/schedule.js';
+import { readPrevious } from './init-from.js';
 import { methodOf } from './options.js';
 
 /** A party that is ready to train. */
@@ -35,9 +36,13 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
   const { role, data, align } = options;
   observe({ kind: 'phase', phase: 'reading' });
   if (data === undefined) logger.info('No --data was given, so this party trains on the bundled example.');
+  const previous = await readPrevious(options);
   const reading = {
     ...options,
-    labelColumn: role === 'leader' ? (options.labelColumn ?? 'label') : undefined,
+    schema: previous?.preprocess.schema,
+    idColumn: options.idColumn ?? previous?.idColumn,
+    idFormat: options.idFormat ?? previous?.idFormat,
+    labelColumn: role === 'leader' ? (options.labelColumn ?? previous?.labelColumn ?? 'label') : undefined,
     duplicates: options.duplicates ?? (align === 'ordered' ? 'keep' : 'refuse'),
     idOptional: align === 'ordered' && options.idColumn === undefined,
   } as const;
@@ -57,7 +62,7 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
     throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
   }
   if (role === 'follower') warnOfLabelAmongFeatures(first, logger, options.labelColumn);
-  return { options, source, readMs: performance.now() - sinceMs, logger };
+  return { options, source, previous, readMs: performance.now() - sinceMs, logger };
 }
 
 /**
@@ -96,6 +101,7 @@ export async function prepareTraining(party: Party, context: JobContext): Promis
       ...pick(table, inForce, ({ resume, setBy }) => setBy !== 'leader' && (resume ?? (setBy && 'fixed')) === 'fixed'),
       data: await (dataDigests[schedule.align] ??= source.digest(schedule.align === 'ordered')),
       secretFile: secret && deriveSeed('fingerprint', secret).toString('hex'),
+      initFrom: party.previous?.modelSha256,
       ...trainer.fingerprint,
     };
   }

@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { SOLO } from '../../cluster/team.js';
 import type { Team } from '../../cluster/team.js';
 import type { WorkerRegistry } from '../../cluster/worker-registry.js';
+import { publicError } from '../../core/errors.js';
 import { formatCount } from '../../core/text.js';
 import type { TargetFitter } from '../../data/features/target.js';
 import type { Bridge } from '../../link/connect.js';
-import { announceTask, fitLabels, warnOfPerfectScore } from '../../methods/labels.js';
+import { announceTask, fitLabels } from '../../methods/labels.js';
 import type { Learner, Session } from '../../methods/method.js';
 import { pick, termsOf } from '../../options/option.js';
 import type { Values } from '../../options/option.js';
@@ -34,8 +35,9 @@ import {
 } from '../../run/training/schedule.js';
 import type { Schedule } from '../../run/training/schedule.js';
 import { StoredRun } from '../../run/training/stored-run.js';
-import { writeFinishedRun } from '../../run/training/summarize.js';
 import { idTermsOf, matchingFeatures } from '../common/align.js';
+import { ASSESSMENT_FEATURE, Finisher } from './finisher.js';
+import { checkSameStart } from './init-from.js';
 import { makePlan } from './make-plan.js';
 import { leaderSchedule } from './setup.js';
 import type { Training } from './setup.js';
@@ -44,7 +46,7 @@ import { TeamLeader } from './team.js';
 /** One party's run with a fedbridge peer, across however many links it takes. */
 export class TrainingRun {
   private loaded?: { plan: Plan; learner: Learner };
-  private exported?: Summary;
+  private finishing?: Finisher;
   /** The leader may ask for more than any checkpoint shows yet. */
   private agreedEpochs?: number;
   private hasLinked = false;
@@ -109,10 +111,11 @@ export class TrainingRun {
     if (this.hasLinked) await stored.recheck();
     this.hasLinked = true;
     try {
-      const { schedule, from } = await this.agree(peer);
+      const { schedule, from, features } = await this.agree(peer);
       const epochs = epochsOf(training.table, schedule);
       if (!isFinished({ ...from.value, epochs }, this.earlyStopping)) await this.train(peer, schedule, from);
       const { step } = from.value;
+      if (features.includes(ASSESSMENT_FEATURE)) await (await this.finisher()).assessWith(peer, step);
       if ((await swap(peer, FINISHED, { step })).step !== step) throw malformed('final step');
       await stored.store.markFinished(step);
       await stored.store.prune(step);
@@ -123,17 +126,7 @@ export class TrainingRun {
 
   /** Everything written follows from the final checkpoint, so this needs no peer and can be repeated. */
   async export(): Promise<Summary> {
-    const { options, table, context } = this.training;
-    const { dir, store, latest } = this.stored;
-    const step = latest?.step ?? 0;
-    if (this.exported?.steps === step) return this.exported;
-    context.observe({ kind: 'phase', phase: 'exporting' });
-    const [{ plan, learner }, final] = [await this.load(), await store.read(step)];
-    const model = await learner.export(final, context);
-    const run = { table, options, protocol: 'fedbridge', plan: plan.value, progress: final.value, model } as const;
-    this.exported = await writeFinishedRun(dir, run);
-    warnOfPerfectScore(context.logger, this.exported, plan.value.target);
-    return this.exported;
+    return (await this.finisher()).export(this.stored.latest?.step ?? 0);
   }
 
   async close(): Promise<void> {
@@ -141,7 +134,7 @@ export class TrainingRun {
   }
 
   /** Shakes hands, and makes the plan if the run is a new one. Resolves to the checkpoint to go on from. */
-  private async agree(exchange: Bridge): Promise<{ schedule: Schedule; from: Checkpoint }> {
+  private async agree(exchange: Bridge): Promise<{ schedule: Schedule; from: Checkpoint; features: string[] }> {
     const { training, stored, wanted } = this;
     const { options, source, table, trainer } = training;
     const { role } = options;
@@ -153,13 +146,19 @@ export class TrainingRun {
         role,
         command: 'train',
         terms,
-        features: [...matchingFeatures(options), ...(trainer.features ?? [])],
+        features: [...matchingFeatures(options), ...(trainer.features ?? []), ASSESSMENT_FEATURE],
         layout: source.layout,
         workers: mostWorkers(options),
       },
       TRAINING_DETAILS,
-      { schedule: wanted, cut: trainer.cut, newRunId, ...stored.resumeOffer },
+      { schedule: wanted, cut: trainer.cut, newRunId, initFrom: training.previous?.pairing, ...stored.resumeOffer },
     );
+    if (options.testColumn !== undefined && !features.includes(ASSESSMENT_FEATURE))
+      throw publicError(
+        'MISMATCH',
+        "The follower's fedbridge is too old for --test-column. Upgrade it, or leave that out.",
+      );
+    checkSameStart(training, peer.initFrom);
     const schedule = this.completed(agreeOnSchedule(table, role, wanted, peer.schedule));
     const fitter = trainer.agree(schedule, peer.cut, features);
 
@@ -175,7 +174,11 @@ export class TrainingRun {
       await stored.begin(plan);
     }
     const from = await stored.goBackTo(step ?? 0);
-    return { schedule, from: from ?? { value: { ...startingProgress(), ...trainer.initialState }, tensors: {} } };
+    return {
+      schedule,
+      features,
+      from: from ?? { value: { ...startingProgress(), ...trainer.initialState }, tensors: {} },
+    };
   }
 
   private async train(peer: Bridge, schedule: Schedule, from: Checkpoint): Promise<void> {
@@ -184,7 +187,7 @@ export class TrainingRun {
     const progress = from.value;
     progress.epochs = this.agreedEpochs = epochsOf(this.training.table, schedule);
     progress.readingMs ??= { atStart: this.training.readMs ?? 0, inSteps: 0 };
-    this.exported = undefined;
+    this.finishing = undefined;
     await this.stored.store.markUnfinished();
     if (progress.step > 0) {
       progress.link.resumes++;
@@ -270,6 +273,11 @@ export class TrainingRun {
   private async checkUnchanged(schedule: Schedule, code: 'INVALID_ARGUMENT' | 'MISMATCH'): Promise<void> {
     const fingerprint = await this.training.fingerprint(schedule, this.secret);
     this.stored.checkUnchanged(this.training.table, { schedule, fingerprint }, code);
+  }
+
+  private async finisher(): Promise<Finisher> {
+    const { plan, learner } = await this.load();
+    return (this.finishing ??= new Finisher(this.training, this.stored, plan, learner));
   }
 
   private async load(): Promise<{ plan: Plan; learner: Learner }> {

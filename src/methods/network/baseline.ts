@@ -7,12 +7,12 @@ import { inputSpecs } from '../../data/features/preprocess.js';
 import type { Preprocess } from '../../data/features/preprocess.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { outputWidth } from '../../metrics/scores.js';
-import type { Scores } from '../../metrics/scores.js';
 import { TrainableModel } from '../../onnx/trainable-model.js';
 import { Cut } from '../../protocol/cut.js';
 import type { JobContext } from '../../run/context.js';
 import { earlyStoppingOf, startingProgress } from '../../run/training/progress.js';
 import { Recorder } from '../../run/training/recorder.js';
+import type { Baseline } from '../method.js';
 import { buildNetwork } from './built-in.js';
 import type { Sizes } from './sizing.js';
 import type { Dataset } from './steps/dataset.js';
@@ -29,7 +29,7 @@ const NO_PEER: Exchange = {
 };
 
 /** The best that the built-in network does on the leader's columns alone, with the same rows for training and validation. */
-export async function baselineScores(
+export async function trainBaseline(
   {
     preprocess,
     privateSeed,
@@ -39,7 +39,7 @@ export async function baselineScores(
   dataset: Dataset,
   objective: Objective,
   { logger, stop }: JobContext,
-): Promise<Scores | undefined> {
+): Promise<Baseline | undefined> {
   const skip = (why: string): undefined => void logger.warn(`There is no baseline. ${why}`);
   if (dataset.rows.valid === 0) return skip('It needs validation rows.');
   const output = { name: 'logits', width: outputWidth(objective.target) };
@@ -58,13 +58,14 @@ export async function baselineScores(
       onSafePoint: () => void stop.check(),
     };
     const context = { ...session, cut: new Cut(NO_PEER, []), model, objective };
-    await runEpochs(
+    const bestWeights = await runEpochs(
       context,
       leaderSide(context, {}),
       { dataset, earlyStopping: earlyStoppingOf(EARLY_STOPPING, { chosen }) },
       { value: progress, tensors: {} },
     );
-    return progress.best?.valid;
+    model.setWeights(bestWeights);
+    return { scores: progress.best?.valid, onnx: model.toBytes() };
   } catch (caught) {
     if (hasCode(caught, 'INVALID_ARGUMENT', 'DIVERGED')) return skip(caught.message);
     throw caught;

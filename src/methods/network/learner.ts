@@ -15,9 +15,10 @@ import { earlyStoppingOf } from '../../run/training/progress.js';
 import type { Checkpoint } from '../../run/training/progress.js';
 import type { Schedule } from '../../run/training/schedule.js';
 import type { TrainedModel } from '../../run/training/summarize.js';
-import type { Learner, Session } from '../method.js';
-import { baselineScores } from './baseline.js';
+import type { Baseline, Learner, Session } from '../method.js';
+import { trainBaseline } from './baseline.js';
 import { buildNetwork } from './built-in.js';
+import { grownModel } from './grow.js';
 import type { NetworkInputs } from './inputs.js';
 import type { NETWORK_OPTIONS } from './options.js';
 import type { Sizes } from './sizing.js';
@@ -46,7 +47,7 @@ export function completeSchedule(given: Schedule): NetworkSchedule {
 
 /** A party's model, as it is before the first step. */
 export async function loadModel(
-  { options, modelFile, logger }: NetworkInputs,
+  { options, modelFile, previous, logger }: NetworkInputs,
   { preprocess, cut, target, privateSeed, chosen }: FittedNetwork,
   schedule: NetworkSchedule,
 ): Promise<TrainableModel> {
@@ -57,7 +58,7 @@ export async function loadModel(
   // A follower whose gradients come late overshoots them. At the rates that are chosen, it needs both remedies.
   const isSteadied = !target && (chosen?.pipelineDepth ?? 1) > 1;
   const file =
-    modelFile ??
+    (modelFile && previous ? grownModel(modelFile, previous.preprocess, preprocess) : modelFile) ??
     buildNetwork({
       inputs: inputSpecs(preprocess),
       received,
@@ -112,16 +113,20 @@ export class NetworkLearner implements Learner<NetworkState> {
     await runEpochs(context, side, { dataset, earlyStopping, resumesEvery: pipeline.drainsEvery }, from);
   }
 
-  async export({ value, tensors }: Checkpoint<NetworkState>, context: JobContext): Promise<TrainedModel> {
-    const { objective, dataset, plan } = this;
+  async export({ value, tensors }: Checkpoint<NetworkState>): Promise<TrainedModel> {
     await this.restore(tensors);
     if (value.epochs === undefined && value.best) this.model.setWeights(unnest(tensors, 'best'));
-    const wantsBaseline = this.inputs.options.baseline && objective;
-    const baseline = wantsBaseline
-      ? await baselineScores({ ...plan.value, hidden: this.inputs.options.hidden }, dataset, objective, context)
-      : undefined;
-    const { preprocess, cut } = plan.value;
-    return { onnx: this.model.toBytes(), preprocess, cut, summary: { baseline } };
+    const { preprocess, cut } = this.plan.value;
+    return { onnx: this.model.toBytes(), preprocess, cut };
+  }
+
+  trainAlone(context: JobContext): Promise<Baseline | undefined> {
+    return trainBaseline(
+      { ...this.plan.value, hidden: this.inputs.options.hidden },
+      this.dataset,
+      this.objective as Objective,
+      context,
+    );
   }
 
   close(): Promise<void> {

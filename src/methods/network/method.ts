@@ -8,4 +8,5 @@ export const network: Method = {
   options: NETWORK_OPTIONS,
   supportsWorkers: true,
   prepare: async (party) => (await import('./trainer.js')).prepareNetwork(party),
+  explaining: async () => (await import('./contributions.js')).explaining,
 };

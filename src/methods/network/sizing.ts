@@ -1,7 +1,9 @@
 // Defaults that fit the job. Small batches suit small data, but each costs a round trip, so larger data gets larger
 // batches and a pipeline. Both parties work the choice out alike from the plan's row counts, and never from timing, so
 // that runs stay reproducible. A change to this rule needs new feature names, since the peer must make the same choice.
+import type { ModelFile } from '../../onnx/analysis/model-file.js';
 import type { BlockPlan } from '../../run/training/plan.js';
+import { isBuiltIn } from './grow.js';
 import type { NetworkOptions } from './options.js';
 
 export interface Sizes {
@@ -24,12 +26,15 @@ const PATIENCE = { rows: 400_000, least: 3, most: 10 };
 const featureOf = (name: keyof Sizes): string => `choose ${name}`;
 
 /** The handshake's features for what this party leaves open. A size is chosen only if both parties do. */
-export function sizingFeatures(options: NetworkOptions): string[] {
-  const { model, optimizer = 'adam', pipelineDepth = 1 } = options;
+export function sizingFeatures(options: NetworkOptions, model?: ModelFile): string[] {
+  const { optimizer = 'adam', pipelineDepth = 1 } = options;
   // The rule was measured for the built-in network with Adam. Whoever asks for a pipeline has tuned the rest to it.
-  if (model !== undefined || optimizer !== 'adam' || pipelineDepth > 1) return [];
+  const isUsers = options.model !== undefined || (model && !isBuiltIn(model));
+  if (isUsers || optimizer !== 'adam' || pipelineDepth > 1) return [];
   const open = (['batchSize', 'lr', 'pipelineDepth'] as const).filter((name) => options[name] === undefined);
-  return [...open, 'patience' as const].map(featureOf);
+  // A follower that starts from an earlier run bears a pipeline only if that run's output was normalized for one.
+  const isUnsteady = options.role === 'follower' && model?.model.graph.nodes.at(-1)?.opType === 'Gemm';
+  return [...open.filter((name) => !isUnsteady || name !== 'pipelineDepth'), 'patience' as const].map(featureOf);
 }
 
 /** Undefined if all stays as the schedule has it. */

@@ -29,6 +29,7 @@ export async function prepareNetwork(party: Party<NetworkOptions>): Promise<Trai
     initialState: INITIAL_STATE,
     scalesLabels: options.preprocess !== 'none',
     flipsLabels,
+    needsTypicalRow: true,
     needsSecret: needsSecret(options),
     // How long the leader works depends a little on its true labels.
     hidesTimes: flipsLabels,
@@ -39,7 +40,7 @@ export async function prepareNetwork(party: Party<NetworkOptions>): Promise<Trai
       if (flipsLabels) labelsDigest = await digestLabels(party.source);
     },
     completeSchedule,
-    features: [PIPELINED_WORKERS, ...sizingFeatures(options)],
+    features: [PIPELINED_WORKERS, ...sizingFeatures(options, inputs.modelFile)],
     agree(schedule, peerCut, features) {
       const { seed, batchSize, pipelineDepth } = completeSchedule(schedule);
       if (pipelineDepth > 1 && mostWorkers(options) > 1 && !features.includes(PIPELINED_WORKERS)) {

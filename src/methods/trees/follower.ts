@@ -14,7 +14,7 @@ import { type Checkpoint, isFinished, keptEpoch, type Progress } from '../../run
 import type { TrainedModel } from '../../run/training/summarize.js';
 import type { Learner, Session } from '../method.js';
 import type { FeatureCut } from './boosting/parties.js';
-import { bitsOf, groupsOf, ruleOf } from './model/cuts.js';
+import { bitsOf, groupsOf } from './model/cuts.js';
 import { bitsSpec, exportFollower } from './model/export.js';
 import { scorecardGroups } from './model/scorecard.js';
 import { TREE_OPTIONS } from './options.js';
@@ -73,7 +73,7 @@ export class TreeFollower implements Learner<FollowerState> {
     // A run with other rows or settings gets other noise, or the difference of two runs' replies would be exact.
     const { depth, lr, seed } = schedule;
     const noiseKey = deriveSeed('histogram noise', this.secret, depth, lr, seed, logitCount, deviation, ...columns);
-    const cuts = (progress.cuts ??= []);
+    const cuts = (progress.cuts ??= this.run.earlier?.cuts.map((cut) => ({ ...cut, round: 0 })) ?? []);
     const disclose = (cut: FeatureCut): Uint8Array => {
       ledger.admitCut(cut);
       return bitsOf(bins[cut.feature], cut.index, columns[cut.feature]);
@@ -122,14 +122,14 @@ export class TreeFollower implements Learner<FollowerState> {
 
   async export({ value }: Checkpoint<FollowerState>): Promise<TrainedModel> {
     const [data, ledger] = await this.load();
-    const rules = keptCuts(value).map(({ feature, index }) => ruleOf(feature, data.bins[feature], index));
+    const cuts = keptCuts(value);
     const key = binNames(data, value).flatMap((names, feature) =>
       names.map((values, group) => csvLine([aliasOf(feature), data.features[feature].name, group + 1, values])),
     );
     return {
-      onnx: exportFollower(data.features.length, rules),
+      onnx: exportFollower(data.bins, cuts),
       preprocess: this.run.plan.value.preprocess,
-      cut: [bitsSpec(rules.length)],
+      cut: [bitsSpec(cuts.length)],
       files: this.run.isScorecard ? { [RUN_FILES.scorecardBins]: ['alias,column,bin,values\n', ...key].join('') } : {},
       summary: { disclosure: this.disclosure(data, ledger) },
     };

@@ -4,12 +4,15 @@ import { deriveSeed } from '../../core/random.js';
 import { encodeLabels, type Target } from '../../data/features/target.js';
 import { weightsOf } from '../../data/table/weights.js';
 import { computeLoss } from '../../metrics/loss.js';
-import { asLogits, outputWidth, type Scores, scoresOf } from '../../metrics/scores.js';
+import { asLogits, outputWidth, scoresOf } from '../../metrics/scores.js';
 import { type EpochResult, isFinished, startingProgress } from '../../run/training/progress.js';
+import type { Baseline } from '../method.js';
 import { Booster, type BoosterState, startingState } from './boosting/booster.js';
 import type { TrainingLabels } from './boosting/objective.js';
 import { type FeatureHolder, LocalFeatures } from './boosting/parties.js';
 import { cutCountOf } from './model/cuts.js';
+import { exportLeader } from './model/export.js';
+import { firstRounds } from './model/forest.js';
 import { type BinnedData, binRows, EARLY_STOPPING, type TreeRun } from './run.js';
 import { maxValueFor } from './wire/messages.js';
 
@@ -75,12 +78,12 @@ export class LeaderData {
   }
 
   /** The best that the same trees do on the leader's columns alone. */
-  async scoresAlone(signal: AbortSignal): Promise<Scores | undefined> {
+  async trainAlone(signal: AbortSignal): Promise<Baseline | undefined> {
     const [trainCount, validCount] = [this.training.labels.length, this.valid.labels.length];
     if (validCount === 0) return void this.run.party.logger.warn('There is no baseline. It needs validation rows.');
     const state = startingState(this.training, trainCount + validCount);
     const progress = { ...startingProgress(), best: this.validate(0, state).result };
-    if (!this.binned.bins.some((bins) => cutCountOf(bins) > 0)) return progress.best.valid;
+    if (!this.binned.bins.some((bins) => cutCountOf(bins) > 0)) return { scores: progress.best.valid };
     const booster = await this.startBooster(new LocalFeatures([], [], 0), maxValueFor(trainCount, 0), state);
     while (!isFinished(progress, EARLY_STOPPING)) {
       await setImmediate();
@@ -89,6 +92,9 @@ export class LeaderData {
       const { result } = this.validate(++progress.epochsDone, state);
       if ((result.criterion as number) < (progress.best.criterion as number)) progress.best = result;
     }
-    return progress.best.valid;
+    const forest = firstRounds(state.forest, Math.max(1, progress.best.epoch));
+    // A model needs a round of trees, even where none did better than the base.
+    if (progress.best.epoch === 0) for (const { leaves } of forest.trees) leaves.fill(0);
+    return { scores: progress.best.valid, onnx: exportLeader(this.binned.bins, forest, true) };
   }
 }

@@ -13,10 +13,10 @@ import type { JobContext } from '../../run/context.js';
 import { RUN_FILES } from '../../run/store/files.js';
 import { type Checkpoint, isFinished, keptEpoch, type Progress } from '../../run/training/progress.js';
 import type { TrainedModel } from '../../run/training/summarize.js';
-import type { Learner, Session } from '../method.js';
+import type { Baseline, Learner, Session } from '../method.js';
 import { startingState } from './boosting/booster.js';
 import { LeaderData } from './leader-data.js';
-import { cutCountOf, ruleOf } from './model/cuts.js';
+import { cutCountOf } from './model/cuts.js';
 import { bitsSpec, exportLeader } from './model/export.js';
 import { type Cut, firstRounds, type Forest, importanceOf } from './model/forest.js';
 import { scorecardOf } from './model/scorecard.js';
@@ -59,9 +59,10 @@ export class TreeLeader implements Learner<LeaderState> {
       const { forest } = progress;
       const state = forest
         ? { forest, logits: forest.base.map((_, logit) => tensors[`logits.${logit}`].data as Float64Array) }
-        : startingState(data.training, rows.train + rows.valid);
+        : startingState(data.training, rows.train + rows.valid, this.run.earlier?.forest);
       progress.forest = state.forest;
       const booster = await data.startBooster(new RemoteFeatures(exchange, sums, offer, rows), shape.maxValue, state);
+      if (!forest) booster.applyForest();
       let kept = (tensors.kept?.data as Float32Array | undefined) ?? new Float32Array();
       recorder.stopwatch.lap();
       while (!isFinished(progress, EARLY_STOPPING)) {
@@ -91,13 +92,13 @@ export class TreeLeader implements Learner<LeaderState> {
     }
   }
 
-  async export({ value, tensors }: Checkpoint<LeaderState>, { stop }: JobContext): Promise<TrainedModel> {
-    const { party, plan, isScorecard } = this.run;
+  async export({ value, tensors }: Checkpoint<LeaderState>): Promise<TrainedModel> {
+    const { plan, isScorecard, earlier } = this.run;
     const data = await this.load();
     const { features, bins } = data.binned;
-    const forest = firstRounds(value.forest as Forest, keptEpoch(value)?.epoch ?? value.epochsDone);
+    const earlierRounds = (earlier?.forest?.trees.length ?? 0) / data.logitCount;
+    const forest = firstRounds(value.forest as Forest, earlierRounds + (keptEpoch(value)?.epoch ?? value.epochsDone));
     const own = forest.cuts.filter((cut) => cut.party === 'leader');
-    const rules = own.map(({ feature, index }) => ruleOf(feature, bins[feature], index));
     const nameOf = ({ party, feature }: Omit<Cut, 'index'>): string =>
       party === 'leader' ? features[feature].name : (value.offer?.names?.[feature] ?? aliasOf(feature));
     const importance = importanceOf(forest).map((entry) => {
@@ -105,16 +106,19 @@ export class TreeLeader implements Learner<LeaderState> {
     });
     const { valid, target } = data;
     return {
-      onnx: exportLeader(features.length, rules, forest),
+      onnx: exportLeader(bins, forest),
       preprocess: plan.value.preprocess,
       cut: [bitsSpec(forest.cuts.length - own.length)],
       files: isScorecard ? { [RUN_FILES.scorecard]: scorecardText(forest, data, value, nameOf) } : {},
       summary: {
         importance,
-        baseline: party.options.baseline ? await data.scoresAlone(stop.signal) : undefined,
         chart: valid.labels.length > 0 ? chartOf(target, tensors.kept.data as Float32Array, valid.labels) : undefined,
       },
     };
+  }
+
+  async trainAlone({ stop }: JobContext): Promise<Baseline | undefined> {
+    return (await this.load()).trainAlone(stop.signal);
   }
 
   close(): Promise<void> {

@@ -4,11 +4,14 @@
 import type { Method } from '../method.js';
 import { SCORECARD_OPTIONS, TREE_OPTIONS } from './options.js';
 
+const explaining: Method['explaining'] = async () => (await import('./model/contributions.js')).explaining;
+
 export const trees: Method = {
   name: 'trees',
   options: TREE_OPTIONS,
   supportsWorkers: false,
   prepare: async (party) => (await import('./trainer.js')).prepareTrees(party, false),
+  explaining,
 };
 
 export const scorecard: Method = {
@@ -16,4 +19,5 @@ export const scorecard: Method = {
   options: SCORECARD_OPTIONS,
   supportsWorkers: false,
   prepare: async (party) => (await import('./trainer.js')).prepareTrees(party, true),
+  explaining,
 };

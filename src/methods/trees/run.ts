@@ -9,6 +9,7 @@ import type { Table } from '../../data/table/table.js';
 import { type Plan, readPlannedBlock } from '../../run/training/plan.js';
 import type { EarlyStopping } from '../../run/training/progress.js';
 import type { Party, Session } from '../method.js';
+import type { StoredHalf } from './model/export.js';
 import type { TreeOptions, TreeSchedule } from './options.js';
 
 export const EARLY_STOPPING: EarlyStopping = { patience: 30, maxEpochs: 3000 };
@@ -26,6 +27,8 @@ export interface TreeRun {
   plan: Plan<FittedTrees>;
   schedule: TreeSchedule;
   isScorecard: boolean;
+  /** This party's half of the run that this one adds rounds to. */
+  earlier?: StoredHalf;
 }
 
 /** A party's shared rows, in the order that both use: the training rows of all blocks, then their validation rows. */
@@ -38,7 +41,7 @@ export interface BinnedData {
 
 /** Reads each block twice, and keeps only a byte for each value. `visit` sees each run of rows with its place. */
 export async function binRows(
-  { party, plan, schedule }: TreeRun,
+  { party, plan, schedule, earlier }: TreeRun,
   visit?: (table: Table, rows: Int32Array, offset: number) => void,
 ): Promise<BinnedData> {
   const { preprocess, blocks, rows } = plan.value;
@@ -53,7 +56,7 @@ export async function binRows(
     const { table, train } = only ?? (await read(index));
     await binner.add(table, train);
   }
-  const bins = await binner.finish();
+  const bins = (await binner.finish()).map((fitted, feature) => reused(earlier?.bins.at(feature)) ?? fitted);
   const columns = bins.map(() => new Uint8Array(rows.train + rows.valid));
   let [trainAt, validAt] = [0, rows.train];
   for (const index of blocks.keys()) {
@@ -68,6 +71,11 @@ export async function binRows(
     [trainAt, validAt] = [trainAt + train.length, validAt + valid.length];
   }
   return { features: binner.features, bins, columns };
+}
+
+/** The earlier trees' cuts hold only for their own bins. The new rows may have categories for which those had no bin. */
+function reused(bins: Bins | undefined): Bins | undefined {
+  return bins?.kind === 'category' && !bins.hasRest ? { ...bins, binCount: bins.binCount + 1, hasRest: true } : bins;
 }
 
 /** For each level of a tree, its queries: one for the root, and then one for each pair of siblings. */

@@ -13,6 +13,7 @@ const PHASE_LABELS: Record<Phase, string> = {
   connecting: 'Connecting',
   matching: 'Matching ids',
   training: 'Training',
+  screening: 'Screening',
   predicting: 'Predicting',
   serving: 'Serving',
   exporting: 'Exporting',

@@ -12,19 +12,12 @@ import {
   timeSplit,
   isTrees,
 } from './findings.js';
-import { markup, type Content, type Markup } from './markup.js';
+import { capitalised, card } from './layout.js';
+import { markup, type Markup } from './markup.js';
 import { isDrawable, plot, type PlotOptions, type Trace } from './plot.js';
 import type { History } from './run-files.js';
 
 const MAX_CLASSES = 10;
-
-export function card(title: string, note: string, body: Content): Markup | undefined {
-  return body ? markup`<section><h2>${title}</h2><p class="note">${note}</p>${body}</section>\n` : undefined;
-}
-
-export function capitalised(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
-}
 
 function keptMark({ keptEpoch, epochs }: Summary, { keptStep }: History): PlotOptions['mark'] {
   return keptStep === undefined || keptEpoch === epochs ? undefined : { x: keptStep, label: 'Kept model' };
@@ -63,16 +56,21 @@ export function scoreFigure(summary: Summary, history: History): Markup | undefi
   return card(`Validation ${SCORE_LABELS[name]}`, note, picture);
 }
 
-export function taskFigure({ chart, valid }: Summary): Markup | undefined {
+export function rocFigure(points: Point[], auc: number | undefined, where = ''): Markup | undefined {
+  const traces = [
+    diagonal('A guess', 0, 1),
+    { label: `Model, AUC ${formatScore(auc)}`, look: 'validation' as const, points },
+  ];
+  const picture = plot({ xLabel: 'False positive rate', yLabel: 'True positive rate', traces });
+  return card('ROC curve', `${where} Cases caught against false alarms. The top left is best.`, picture);
+}
+
+/** An evaluation has its own ROC curve and confusion matrix, which take the place of these. */
+export function taskFigure({ chart, valid, validation }: Summary): Markup | undefined {
+  if (validation && chart?.kind !== 'scatter') return undefined;
   switch (chart?.kind) {
-    case 'roc': {
-      const traces = [
-        diagonal('A guess', 0, 1),
-        { label: `Model, AUC ${formatScore(valid?.auc)}`, look: 'validation' as const, points: chart.points },
-      ];
-      const picture = plot({ xLabel: 'False positive rate', yLabel: 'True positive rate', traces });
-      return card('ROC curve', 'Cases caught against false alarms. The top left is best.', picture);
-    }
+    case 'roc':
+      return rocFigure(chart.points, valid?.auc);
     case 'scatter': {
       const values = chart.points
         .filter(isDrawable)
@@ -92,7 +90,7 @@ export function taskFigure({ chart, valid }: Summary): Markup | undefined {
   }
 }
 
-function diagonal(label: string, from: number, to: number): Trace {
+export function diagonal(label: string, from: number, to: number): Trace {
   return {
     label,
     look: 'reference',
@@ -104,7 +102,7 @@ function diagonal(label: string, from: number, to: number): Trace {
 }
 
 /** `counts[actual][predicted]`. */
-function confusionFigure(classes: string[], counts: number[][]): Markup | undefined {
+export function confusionFigure(classes: string[], counts: number[][], where = ''): Markup | undefined {
   const totals = classes.map((_, actual) => counts.at(actual)?.reduce((sum, count) => sum + count, 0) ?? 0);
   const commonest = [...classes.keys()].sort((a, b) => totals[b] - totals[a]).slice(0, MAX_CLASSES);
   const shown = commonest.sort((a, b) => a - b);
@@ -112,9 +110,9 @@ function confusionFigure(classes: string[], counts: number[][]): Markup | undefi
     markup`<th title="${classes[index]}">${printable(classes[index], 24)}</th>`;
   const cell = (actual: number, predicted: number): Markup => {
     const count = counts.at(actual)?.at(predicted) ?? 0;
-    const share = count / Math.max(1, totals[actual]);
+    const share = count / (totals[actual] || 1);
     const color = actual === predicted ? '13,122,110' : '194,87,12';
-    return markup`<td style="background:rgba(${color},${share})${share > 0.65 && ';color:#fff'}">${formatCount(count)}</td>`;
+    return markup`<td style="background:rgba(${color},${share})${share > 0.65 && ';color:#fff'}">${count >= 100 || Number.isInteger(count) ? formatCount(Math.round(count)) : formatScore(count)}</td>`;
   };
   const rows = shown.map(
     (actual) => markup`<tr>${heading(actual)}${shown.map((predicted) => cell(actual, predicted))}</tr>`,
@@ -122,7 +120,7 @@ function confusionFigure(classes: string[], counts: number[][]): Markup | undefi
   const cut =
     classes.length > MAX_CLASSES ? ` The ${MAX_CLASSES} commonest of ${formatCount(classes.length)} classes.` : '';
   const table = markup`<table class="confusion"><tr><td></td>${shown.map(heading)}</tr>${rows}</table>`;
-  return card('Confusion matrix', `Actual class down, predicted class across.${cut}`, table);
+  return card('Confusion matrix', `${where} Actual class down, predicted class across.${cut}`, table);
 }
 
 export function timeFigure(summary: Summary): Markup {

@@ -1,5 +1,7 @@
 // What a run's figures mean. The report, the closing summary and the progress lines all say it in these words.
 import { formatCount, formatDuration, printable } from '../../core/text.js';
+import type { Comparison, Stability } from '../../metrics/evaluation/figures.js';
+import type { Measure } from '../../metrics/information-value.js';
 import type { Scores, Summary } from '../../run/summary.js';
 
 const SOME_LEAK_AUC = 0.6;
@@ -36,6 +38,10 @@ export function formatScore(score: number | undefined): string {
   if (size >= 1e9 || (size > 0 && size < 1e-4)) return score.toExponential(2);
   if (size >= 1000) return formatCount(Math.round(score));
   return size > 0 && size < 0.1 ? score.toPrecision(3) : score.toFixed(size < 10 ? 3 : 1);
+}
+
+export function formatInterval(interval: [number, number] | undefined): string {
+  return interval?.map(formatScore).join(' to ') ?? 'n/a';
 }
 
 export function formatShare(share: number): string {
@@ -168,4 +174,30 @@ export function disclosureText({ disclosure, rows, settings }: Summary): string 
     `With more than one for every ${ROWS_PER_SAFE_QUERY} rows, the leader can work out many rows' bins, even in columns with no cut; --max-queries sets a limit.`;
   const names = sharesNames ? "The leader has the columns' names." : 'The leader knows the columns only by alias.';
   return [answered, warning, names].filter(Boolean).join(' ');
+}
+
+export function partnerFinding({ metric, difference, interval }: Comparison): string {
+  const change = `The follower's columns ${difference < 0 ? 'lower' : 'raise'} ${SCORE_LABELS[metric]} by ${formatScore(Math.abs(difference))}`;
+  if (!interval) return `${change}, on too few rows for an interval.`;
+  const range = interval.map((end) => (difference < 0 ? -end : end)).sort((a, b) => a - b) as [number, number];
+  return `${change} (95% interval ${formatInterval(range)})${range[0] > 0 ? '' : ', which may be chance'}.`;
+}
+
+/** The limits are those that model-risk teams commonly use. */
+export function stabilityVerdict({ psi, chance }: Stability): string {
+  if (psi < 0.1) return 'stable';
+  if (psi < chance) return 'too few rows';
+  return psi < 0.25 ? 'moving' : 'shifted';
+}
+
+export function isShifted(stability: Stability): boolean {
+  return stabilityVerdict(stability) === 'shifted';
+}
+
+export const MEASURE_LABELS = { iv: 'IV', 'mean-iv': 'Mean IV', r2: 'R²' } as const;
+
+/** The usual limits: those of credit scoring for the information value, and Cohen's for a share of the variance. */
+export function strengthOf(measure: Measure, worth: number): string {
+  const limits = measure === 'r2' ? [0.01, 0.06, 0.14] : [0.02, 0.1, 0.3];
+  return ['useless', 'weak', 'medium', 'strong'][limits.filter((limit) => worth >= limit).length];
 }

@@ -1,9 +1,11 @@
 // The report from top to bottom: the result first, then the evidence, then what is needed to repeat it.
 import { formatBytes, formatCount, formatDuration, printable, quoted } from '../../core/text.js';
 import type { Summary } from '../../run/summary.js';
-import { capitalised, card, lossFigure, scoreFigure, taskFigure, timeFigure } from './figures.js';
+import { evaluationCards, figuresCard, stabilityCards, stabilityWarning } from './evaluation-cards.js';
+import { lossFigure, scoreFigure, taskFigure, timeFigure } from './figures.js';
 import {
   counted,
+  formatInterval,
   formatScore,
   formatSeconds,
   formatShare,
@@ -15,16 +17,24 @@ import {
   scoreNames,
   speedAdvice,
 } from './findings.js';
+import { capitalised, card, documentOf, table, tile, warning } from './layout.js';
 import { markup, type Content, type Markup } from './markup.js';
 import type { History } from './run-files.js';
-import { STYLE } from './style.js';
 import { disclosureCard, importanceCard } from './tree-cards.js';
 
 const MAX_COLUMNS = 120;
 
 export function page(summary: Summary, history: History): Markup {
-  const warning = isLeakHigh(summary) ? privacyFinding(summary) : undefined;
+  const { validation, test, stability, rows } = summary;
+  const subject = rows.test ? 'test row' : 'validation row';
+  const judged = test ?? validation;
   const cards = [
+    figuresCard(
+      { Test: test, Validation: validation },
+      `Of the kept model, on the ${test && validation ? 'rows held back' : `${subject}s`}.${positiveNote(summary)}`,
+    ),
+    judged && evaluationCards(judged, `On the ${subject}s.`),
+    stabilityCards(stability, subject),
     lossFigure(summary, history),
     scoreFigure(summary, history),
     taskFigure(summary),
@@ -38,27 +48,20 @@ export function page(summary: Summary, history: History): Markup {
     settingsCard(summary),
     columnsCard(summary),
   ];
-  return markup`<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>fedbridge training report: ${summary.role}</title>
-<style>${STYLE}</style>
-</head>
-<body>
-<header><p class="eyebrow">fedbridge training report &middot; ${summary.role}</p>
-<h1>${headline(summary)}</h1><p>${introduction(summary)}</p></header>
-<div class="tiles">${tiles(summary)}</div>
-${warning && markup`<p class="warning"><b>Label privacy.</b> ${warning}</p>`}
-<main>${cards}</main>
-</body>
-</html>
-`;
+  return documentOf({
+    title: `fedbridge training report: ${summary.role}`,
+    headline: headline(summary),
+    introduction: introduction(summary),
+    tiles: tiles(summary),
+    warnings: [isLeakHigh(summary) && warning('Label privacy', privacyFinding(summary)), stabilityWarning(stability)],
+    cards,
+  });
 }
 
-function headline({ valid, baseline, rows }: Summary): string {
+/** Test rows, if there are any, give the more honest score. */
+function headline({ valid, test, baseline, rows }: Summary): string {
+  const tested = test && scoreNames(test).at(0);
+  if (tested) return `The joint model reached a test ${SCORE_LABELS[tested]} of ${formatScore(test[tested])}`;
   const name = valid && scoreNames(valid).at(0);
   if (valid === undefined || name === undefined) return `A joint model was trained on ${counted(rows.train, 'row')}`;
   const [label, joint, alone] = [SCORE_LABELS[name], formatScore(valid[name]), formatScore(baseline?.[name])];
@@ -68,21 +71,28 @@ function headline({ valid, baseline, rows }: Summary): string {
   return `Training together ${rise > 0 === isHigherBetter(name) ? 'improved' : 'worsened'} ${label} from ${alone} to ${joint}`;
 }
 
-function introduction({ role, valid, rows }: Summary): string {
+function introduction({ role, valid, test, rows }: Summary): string {
   const opening = 'Two parties trained one model without exchanging rows.';
   if (role === 'follower') return `${opening} The leader holds the labels, so the scores are in its report.`;
+  if (test)
+    return `${opening} The test scores come from ${counted(test.rows, 'row')} that neither trained nor chose the model.`;
   if (valid === undefined) return `${opening} Validation was off, so there are no scores.`;
   return `${opening} Scores come from ${counted(rows.valid, 'row')} held back from training.`;
 }
 
 function tiles(summary: Summary): Content {
-  const { valid, baseline, rows, epochs, keptEpoch, steps, seconds } = summary;
+  const { valid, test, baseline, rows, epochs, keptEpoch, steps, seconds } = summary;
   const unit = isTrees(summary) ? 'round' : 'epoch';
-  const tile = (label: string, value: string, note: string): Markup =>
-    markup`<div><span>${label}</span><b>${value}</b><span>${note}</span></div>`;
   const name = valid && scoreNames(valid).at(0);
   const label = name && capitalised(SCORE_LABELS[name]);
+  const tested = test && scoreNames(test).at(0);
   return [
+    tested &&
+      tile(
+        `Test ${SCORE_LABELS[tested]}`,
+        formatScore(test[tested]),
+        test.aucInterval ? formatInterval(test.aucInterval) : counted(test.rows, 'row'),
+      ),
     name && tile(`${label} together`, formatScore(valid[name]), "both parties' columns"),
     name && baseline && tile(`${label} alone`, formatScore(baseline[name]), "the leader's columns"),
     tile('Rows matched', formatCount(rows.shared), `of ${formatCount(rows.own)} held here`),
@@ -95,14 +105,6 @@ function tiles(summary: Summary): Content {
   ];
 }
 
-function table(rows: (string[] | undefined | false)[], headings?: string[]): Markup {
-  const head = headings && markup`<tr class="head"><td></td>${headings.map((text) => markup`<th>${text}</th>`)}</tr>`;
-  const body = rows.map(
-    (row) => row && markup`<tr><th>${row[0]}</th>${row.slice(1).map((text) => markup`<td>${text}</td>`)}</tr>`,
-  );
-  return markup`<table>${head}${body}</table>`;
-}
-
 function timeCard(summary: Summary): Content {
   const { train, total } = summary.seconds;
   const advice = speedAdvice(summary);
@@ -110,17 +112,24 @@ function timeCard(summary: Summary): Content {
   return card('Where the time went', note, [timeFigure(summary), advice && markup`<p class="advice">${advice}</p>`]);
 }
 
-function scoresCard({ valid, baseline, positiveLabel }: Summary): Content {
+function positiveNote({ positiveLabel }: Summary): string {
+  return positiveLabel === undefined ? '' : ` The positive label is ${quoted(positiveLabel)}.`;
+}
+
+function scoresCard(summary: Summary): Content {
+  const { valid, baseline } = summary;
   if (valid === undefined) return undefined;
   const models = baseline ? [valid, baseline] : [valid];
   const rows = scoreNames(valid).map((name) => [
     capitalised(SCORE_LABELS[name]),
     ...models.map((scores) => formatScore(scores[name])),
   ]);
-  const positive = positiveLabel === undefined ? '' : ` The positive label is ${quoted(positiveLabel)}.`;
   const hint =
     baseline === undefined && markup`<p class="advice">Train with --baseline to see the leader's score alone.</p>`;
-  return card('Scores', `Of the kept model.${positive}`, [table(rows, baseline && ['Together', 'Leader alone']), hint]);
+  return card('Scores', `Of the kept model, on the validation rows.${positiveNote(summary)}`, [
+    table(rows, baseline && ['Together', 'Leader alone']),
+    hint,
+  ]);
 }
 
 function leakCard({ leak }: Summary): Content {
@@ -141,6 +150,7 @@ function rowsCard({ rows }: Summary): Content {
     ['Matched', formatCount(rows.shared)],
     ['For training', formatCount(rows.train)],
     ['For validation', formatCount(rows.valid)],
+    rows.test ? ['For the test', formatCount(rows.test)] : undefined,
     rows.unlabelled ? ['Without a label', formatCount(rows.unlabelled)] : undefined,
   ]);
   return card('Rows', note, body);

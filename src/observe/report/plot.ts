@@ -23,6 +23,8 @@ export interface PlotOptions {
   traces: Trace[];
   /** A place on the x axis to point out. */
   mark?: { x: number; label: string };
+  /** For shares, whose small differences a tight y axis would blow up. */
+  startsAtZero?: boolean;
 }
 
 interface Axis {
@@ -35,7 +37,7 @@ export function isDrawable([x, y]: Point): boolean {
 }
 
 /** Gives nothing when there is nothing to draw. */
-export function plot({ xLabel, yLabel, traces: given, mark }: PlotOptions): Markup | undefined {
+export function plot({ xLabel, yLabel, traces: given, mark, startsAtZero }: PlotOptions): Markup | undefined {
   const traces = given
     .map((trace) => ({ ...trace, points: thinned(trace.points.filter(isDrawable)) }))
     .filter(({ points }) => points.length > 0);
@@ -46,11 +48,7 @@ export function plot({ xLabel, yLabel, traces: given, mark }: PlotOptions): Mark
     AREA.left,
     AREA.right,
   );
-  const y = axis(
-    all.map((point) => point[1]),
-    AREA.bottom,
-    AREA.top,
-  );
+  const y = axis([...all.map((point) => point[1]), ...(startsAtZero ? [0] : [])], AREA.bottom, AREA.top);
   return markup`<svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${yLabel} against ${xLabel}">
 ${grid(x, y)}
 <text x="${(AREA.left + AREA.right) / 2}" y="${HEIGHT - 6}" text-anchor="middle">${xLabel}</text>

@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { checkFormatVersion } from '../../core/files.js';
 import { printable } from '../../core/text.js';
+import { evaluationShape, stabilitiesShape } from '../../metrics/evaluation/figures.js';
 import type { MetricLine, Summary } from '../../run/summary.js';
 import { Curve } from './curve.js';
 import type { ScoreName } from './findings.js';
@@ -29,7 +30,14 @@ const summaryShape: z.ZodType<Summary> = z.object({
   steps: amount,
   epochs: amount,
   keptEpoch: amount,
-  rows: z.object({ own: amount, shared: amount, train: amount, valid: amount, unlabelled: amount.optional() }),
+  rows: z.object({
+    own: amount,
+    shared: amount,
+    train: amount,
+    valid: amount,
+    test: amount.optional(),
+    unlabelled: amount.optional(),
+  }),
   seconds: z.object({ train: measure, compute: measure, wait: measure, network: measure, total: measure }),
   bytes: z.object({ sent: amount, received: amount }),
   link: z.object({
@@ -44,6 +52,9 @@ const summaryShape: z.ZodType<Summary> = z.object({
   positiveLabel: z.string().optional(),
   valid: scores.optional(),
   baseline: scores.optional(),
+  validation: evaluationShape.optional(),
+  test: evaluationShape.optional(),
+  stability: stabilitiesShape.optional(),
   leak: z.object({ normAuc: measure, directionAuc: measure }).optional(),
   importance: z
     .array(z.object({ party: z.enum(['leader', 'follower']), column: z.string(), share: amount }))

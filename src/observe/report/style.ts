@@ -32,6 +32,14 @@ td, .head th { padding-left: 12px; text-align: right; }
 .meter i { background: currentColor; border-radius: 3px; display: block; height: 10px; }
 .chips { display: flex; flex-wrap: wrap; gap: 6px; list-style: none; padding: 0; }
 .chips li { background: #edf0f3; border-radius: 5px; font-size: 13px; padding: 2px 8px; }
+.name { display: block; min-width: 5.5em; white-space: normal; }
+td .name { margin-left: auto; max-width: 5em; min-width: 0; overflow: hidden; text-overflow: ellipsis; white-space: nowrap; }
+.gauge { display: block; height: 10px; min-width: 40px; }
+.gauge i { background: currentColor; border-radius: 3px; display: block; height: 100%; min-width: 1px; }
+table:has(.gauge) { font-size: 13px; }
+table:has(.gauge) :is(td, .head th) { padding-left: 8px; white-space: nowrap; width: 1%; }
+table:has(.gauge) td:has(.gauge) { width: 25%; }
+table:has(.gauge) .head td { width: auto; }
 .bar { background: #edf0f3; border-radius: 6px; display: flex; height: 34px; margin: 18px 0; overflow: hidden; }
 .bar i, .key { background: currentColor; }
 .key { border-radius: 3px; display: inline-block; height: 11px; margin-right: 8px; width: 11px; }
@@ -52,5 +60,6 @@ text { fill: #566575; font-size: 11px; }
 .trace.dots { opacity: 0.55; }
 .reference, .network { color: #c2570c; }
 .mark { color: #7b8896; stroke: currentColor; stroke-dasharray: 3 3; }
+@media (max-width: 420px) { body { padding: 20px 8px; } .tiles div, section { padding: 12px; } }
 @media print { html { background: #fff; font-size: 12px; } body { padding: 0; } }
 `;

@@ -1,8 +1,8 @@
 // The report's cards for trees: on the leader what each column is worth, and on the follower what it disclosed.
 import { formatCount, printable } from '../../core/text.js';
 import type { Summary } from '../../run/summary.js';
-import { card } from './figures.js';
 import { disclosureText, formatShare, partnerShare } from './findings.js';
+import { card } from './layout.js';
 import { type Content, markup, type Markup } from './markup.js';
 
 const MAX_IMPORTANCE_ROWS = 100;

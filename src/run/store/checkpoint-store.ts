@@ -35,6 +35,7 @@ export function wasBegunSince(runDir: string, sinceMs: number): boolean {
  * - `key` tells the peer that a new process is the same party;
  * - `plan.ckpt` holds what is settled before the first step;
  * - `step-N.ckpt` holds all that has changed after N steps;
+ * - `assessment.ckpt` holds what the parties found when they scored the held-back rows with the finished model;
  * - `finished` names the final step, once the peer has said that it holds it too.
  */
 export class CheckpointStore<Plan, State> {
@@ -106,6 +107,17 @@ export class CheckpointStore<Plan, State> {
 
   writePlan(plan: Bundle<Plan>): Promise<void> {
     return writeAtomically(join(this.dir, 'plan.ckpt'), packBundle(plan));
+  }
+
+  /** Undefined if there is none, or it is damaged. */
+  async readAssessment<Value>(): Promise<Bundle<Value> | undefined> {
+    const path = join(this.dir, 'assessment.ckpt');
+    const bytes = await readIfPresent(path);
+    return bytes && unpackBundle<Value>(bytes, path);
+  }
+
+  writeAssessment(assessment: Bundle<object>): Promise<void> {
+    return writeAtomically(join(this.dir, 'assessment.ckpt'), packBundle(assessment));
   }
 
   async read(step: number): Promise<Bundle<State>> {

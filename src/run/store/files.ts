@@ -6,6 +6,7 @@ import { writeAtomically } from '../../core/files.js';
 /** What a finished run leaves in its directory. */
 export const RUN_FILES = {
   model: 'model.onnx',
+  baseline: 'baseline.onnx',
   preprocess: 'preprocess.json',
   metrics: 'metrics.jsonl',
   summary: 'summary.json',

@@ -1,7 +1,7 @@
 // What training leaves for `predict` and `serve`.
 import { createHash } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { checkFormatVersion, writeFailure } from '../../core/files.js';
@@ -15,10 +15,20 @@ import type { Preprocess } from '../../data/features/preprocess.js';
 import { parseTarget } from '../../data/features/target.js';
 import type { Target } from '../../data/features/target.js';
 import type { Table } from '../../data/table/table.js';
+import { scoreReferenceShape } from '../../metrics/evaluation/stability.js';
 import { parseStoredCut } from '../../protocol/cut.js';
 import { SUMMARY_VERSION } from '../summary.js';
 import type { Summary } from '../summary.js';
 import { RUN_FILES, readIfPresent, toJsonText, writeIfChanged } from './files.js';
+
+const REFERENCE = z.object({
+  scores: scoreReferenceShape,
+  /** For each of the leader's inputs, the follower's tensors among them, the entries of a typical row. */
+  typicalRow: z.record(z.string(), z.array(z.number())).optional(),
+});
+
+/** How the training rows look to the leader's finished half. Stability and reasons are measured against it. */
+export type Reference = z.infer<typeof REFERENCE>;
 
 /** How one party's columns meet its model. `preprocess.json` holds it. */
 export interface InputBinding {
@@ -31,6 +41,7 @@ export interface InputBinding {
   target?: Target;
   /** Of the training rows. The first release stored none. */
   profile?: Profile;
+  reference?: Reference;
 }
 
 export function columnsOf({
@@ -46,9 +57,14 @@ export function columnsOf({
 }
 
 export interface TrainedHalf extends InputBinding {
+  method: string;
   modelPath: string;
   modelSha256: string;
   runId: string;
+  baselineSha256?: string;
+  weightColumn?: string;
+  /** Whether the follower told the leader its columns' names. */
+  sharesNames?: boolean;
   /** The same in the two halves of one run, and in no other. */
   pairing: string;
   /** The weight that the model was trained with, whether or not `target` corrects for it. */
@@ -62,13 +78,22 @@ const STORED_SUMMARY = z.object({
   role: z.string(),
   runId: z.string().optional(),
   steps: z.number(),
+  method: z.string().default('network'),
   modelSha256: z.string(),
-  settings: z.object({ 'positive-weight': z.number().optional() }).optional(),
+  baselineSha256: z.string().optional(),
+  settings: z
+    .object({
+      'positive-weight': z.number().optional(),
+      'weight-column': z.string().optional(),
+      'share-names': z.boolean().optional(),
+    })
+    .optional(),
 });
 const STORED_BINDING = z.looseObject({
   idColumn: z.string().optional(),
   idFormat: z.string().optional(),
   labelColumn: z.string().optional(),
+  reference: REFERENCE.optional(),
 });
 
 const sha256 = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex');
@@ -76,11 +101,11 @@ const sha256 = (bytes: Uint8Array): string => createHash('sha256').update(bytes)
 /** The summary goes last, since it vouches for the rest. */
 export async function writeTrainedHalf(
   dir: string,
-  { onnx: model, files = {} }: { onnx: Uint8Array; files?: Record<string, string> },
+  { onnx: model, baseline, files = {} }: { onnx: Uint8Array; baseline?: Uint8Array; files?: Record<string, string> },
   binding: InputBinding,
   summary: Summary,
 ): Promise<Summary> {
-  const { preprocess, cut, idColumn, idFormat, labelColumn, target, profile } = binding;
+  const { preprocess, cut, idColumn, idFormat, labelColumn, target, profile, reference } = binding;
   // A reader of version 1 would pass over the format, and compare the ids exactly.
   const formatVersion = Math.max(preprocess.formatVersion, idFormat ? 2 : 1);
   await mkdir(dir, { recursive: true, mode: 0o700 }).catch((cause: unknown) =>
@@ -89,10 +114,11 @@ export async function writeTrainedHalf(
   await writeIfChanged(join(dir, RUN_FILES.model), model);
   await writeIfChanged(
     join(dir, RUN_FILES.preprocess),
-    toJsonText({ ...preprocess, formatVersion, idColumn, idFormat, labelColumn, target, cut, profile }),
+    toJsonText({ ...preprocess, formatVersion, idColumn, idFormat, labelColumn, target, cut, profile, reference }),
   );
   for (const [name, text] of Object.entries(files)) await writeIfChanged(join(dir, name), text);
-  const complete = { ...summary, modelSha256: sha256(model) };
+  if (baseline) await writeIfChanged(join(dir, RUN_FILES.baseline), baseline);
+  const complete = { ...summary, modelSha256: sha256(model), baselineSha256: baseline && sha256(baseline) };
   await writeIfChanged(join(dir, RUN_FILES.summary), toJsonText(complete));
   return complete;
 }
@@ -100,7 +126,7 @@ export async function writeTrainedHalf(
 async function readRunFile(dir: string, name: string): Promise<Buffer> {
   const bytes = await readIfPresent(join(dir, name));
   if (bytes) return bytes;
-  throw invalidArgument(`${dir} has no ${name}. Give ${flagOf('from')} the directory of a finished training run.`);
+  throw invalidArgument(`${dir} has no ${name}. Run the training command again to rewrite it.`);
 }
 
 /** Checks the version first, since a later file need not fit the schema. */
@@ -117,17 +143,25 @@ function damaged(path: string): FedbridgeError {
   return new FedbridgeError('INVALID_DATA', `${path} is damaged. Run the training command again to rewrite it.`);
 }
 
-export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedHalf> {
+async function checkedModel(dir: string, name: string, digest: string): Promise<string> {
+  const path = join(dir, name);
+  if (sha256(await readRunFile(dir, name)) === digest) return path;
+  throw new FedbridgeError(
+    'INVALID_MODEL',
+    `${path} is not the model of this run. Run the training command again to rewrite it.`,
+  );
+}
+
+/** `option` is the one that gave the directory. */
+export async function readTrainedHalf(dir: string, role: Role, option = 'from'): Promise<TrainedHalf> {
+  if (!(await readIfPresent(join(dir, RUN_FILES.summary))))
+    throw invalidArgument(
+      `${dir} has no ${RUN_FILES.summary}. Give ${flagOf(option)} the directory of a finished training run.`,
+    );
   const summary = await readRunJson(dir, RUN_FILES.summary, STORED_SUMMARY, SUMMARY_VERSION);
   if (summary.role !== role)
-    throw invalidArgument(`${dir} is not the ${role}'s run directory. Check ${flagOf('from')} and ${flagOf('role')}.`);
-  const modelPath = join(dir, RUN_FILES.model);
-  if (sha256(await readRunFile(dir, RUN_FILES.model)) !== summary.modelSha256) {
-    throw new FedbridgeError(
-      'INVALID_MODEL',
-      `${modelPath} is not the model of this run. Run the training command again to rewrite it.`,
-    );
-  }
+    throw invalidArgument(`${dir} is not the ${role}'s run directory. Check ${flagOf(option)} and ${flagOf('role')}.`);
+  const modelPath = await checkedModel(dir, RUN_FILES.model, summary.modelSha256);
   const path = join(dir, RUN_FILES.preprocess);
   // `parsePreprocess` knows this file's versions.
   const stored = await readRunJson(dir, RUN_FILES.preprocess, STORED_BINDING, Infinity);
@@ -135,9 +169,11 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
   const cut = parseStoredCut(stored.cut);
   if (!cut) throw damaged(path);
   return {
+    method: summary.method,
     modelPath,
     modelSha256: summary.modelSha256,
     runId: summary.runId ?? NO_RUN_ID,
+    baselineSha256: summary.baselineSha256,
     pairing: `${summary.runId ?? NO_RUN_ID} at step ${summary.steps}`,
     preprocess,
     cut,
@@ -146,6 +182,17 @@ export async function readTrainedHalf(dir: string, role: Role): Promise<TrainedH
     labelColumn: stored.labelColumn,
     target: role === 'leader' ? parseTarget(stored.target, path) : undefined,
     profile: stored.profile === undefined ? undefined : parseProfile(stored.profile, path),
+    reference: stored.reference,
+    weightColumn: summary.settings?.['weight-column'],
+    sharesNames: summary.settings?.['share-names'],
     positiveWeight: summary.settings?.['positive-weight'],
   };
+}
+
+/** The `--baseline` model, as a half that needs no other. Undefined if the run has none. */
+export async function readBaseline(half: TrainedHalf): Promise<TrainedHalf | undefined> {
+  const { baselineSha256: modelSha256 } = half;
+  if (modelSha256 === undefined) return undefined;
+  const modelPath = await checkedModel(dirname(half.modelPath), RUN_FILES.baseline, modelSha256);
+  return { ...half, modelPath, modelSha256, cut: [] };
 }

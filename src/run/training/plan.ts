@@ -16,7 +16,7 @@ import type { Summary } from '../summary.js';
 import type { Schedule } from './schedule.js';
 
 /** What a shared row is used for. */
-export const USE = { nothing: 0, training: 1, validation: 2 } as const;
+export const USE = { nothing: 0, training: 1, validation: 2, test: 3 } as const;
 
 export interface BlockPlan {
   id: string;
@@ -58,6 +58,7 @@ export interface PlannedBlock {
   /** Indices into `shared`. */
   trainRows: Int32Array;
   validRows: Int32Array;
+  testRows: Int32Array;
 }
 
 export async function readPlannedBlock(source: Source, plan: Plan, index: number): Promise<PlannedBlock> {
@@ -70,7 +71,13 @@ export async function readPlannedBlock(source: Source, plan: Plan, index: number
   }
   const uses = (plan.tensors.uses.data as Uint8Array).subarray(offset, offset + rowCount);
   const rowsFor = (use: number): Int32Array => allRows({ rowCount }).filter((at) => uses[at] === use);
-  return { table, shared, trainRows: rowsFor(USE.training), validRows: rowsFor(USE.validation) };
+  return {
+    table,
+    shared,
+    trainRows: rowsFor(USE.training),
+    validRows: rowsFor(USE.validation),
+    testRows: rowsFor(USE.test),
+  };
 }
 
 /** A plan of version 1 holds the ids as JSON, in the tensor `ids`. */

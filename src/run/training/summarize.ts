@@ -13,8 +13,10 @@ import type { Progress } from './progress.js';
 import { lengthOptionOf } from './schedule.js';
 
 /** One party's half, as its method exports it. */
-export interface TrainedModel extends Pick<InputBinding, 'preprocess' | 'cut'> {
+export interface TrainedModel extends Pick<InputBinding, 'preprocess' | 'cut' | 'reference'> {
   onnx: Uint8Array;
+  /** The leader's model of its own columns alone. */
+  baseline?: Uint8Array;
   /** More files for the run directory, by name. */
   files?: Record<string, string>;
   /** What the method adds to the summary. */
@@ -84,7 +86,10 @@ function summarize(run: FinishedRun): Summary {
 
 export async function writeFinishedRun(dir: string, run: FinishedRun): Promise<Summary> {
   const { options, plan, model } = run;
-  const [binding, summary] = [{ ...plan, preprocess: model.preprocess, cut: model.cut }, summarize(run)];
+  const [binding, summary] = [
+    { ...plan, preprocess: model.preprocess, cut: model.cut, reference: model.reference },
+    summarize(run),
+  ];
   if (options.exportPath) await writeTrainedHalf(options.exportPath, model, binding, summary);
   return writeTrainedHalf(dir, model, binding, summary);
 }

@@ -87,7 +87,7 @@ test('early stopping keeps the best round, and each half holds only its own', as
 
   const [own, other] = ROLES.map((role) => halfOf(tables[role]));
   expect(own.forest.trees).toHaveLength(leader.keptEpoch);
-  expect(Object.keys(other)).toEqual(['rules']);
+  expect(Object.keys(other)).toEqual(['rules', 'bins', 'cuts']);
   expect(other.rules).toHaveLength(own.forest.cuts.length - own.rules.length);
   const leaderFiles = ['model.onnx', 'preprocess.json', 'summary.json'].map((name) => fileOf(tables.leader, name));
   const edges = other.rules.flatMap(({ above, atMost }) => [above, atMost]).filter((edge) => edge > 100);

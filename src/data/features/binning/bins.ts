@@ -26,6 +26,8 @@ export interface Bins extends BinLayout {
 export interface BinLimits {
   /** Not counting the bin of the missing values. */
   maxBins: number;
+  /** For a feature of categories, in place of `maxBins`. */
+  maxCategories?: number;
   /** A smaller bin is merged with a neighbour, or with the other rare categories. */
   minRows: number;
 }
@@ -89,10 +91,11 @@ export class CategoryFitter implements FeatureFitter {
 
   finish(): Bins {
     const { counts, limits } = this;
+    const { maxCategories: maxBins = limits.maxBins } = limits;
     let ownCount = 0;
-    while (ownCount < Math.min(this.vocabularySize, limits.maxBins) && counts[ownCount] >= limits.minRows) ownCount++;
+    while (ownCount < Math.min(this.vocabularySize, maxBins) && counts[ownCount] >= limits.minRows) ownCount++;
     const hasOthers = counts.subarray(ownCount).some((count) => count > 0);
-    if (hasOthers && ownCount === limits.maxBins) ownCount--;
+    if (hasOthers && ownCount === maxBins) ownCount--;
     const edges = Array.from({ length: ownCount }, (_, position) => position + 0.5);
     return { kind: 'category', binCount: ownCount + Number(hasOthers), hasRest: hasOthers, edges, missingBin: 0 };
   }

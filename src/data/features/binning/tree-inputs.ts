@@ -17,6 +17,8 @@ const MIN_CATEGORY_ROWS = 3;
 
 export interface Feature {
   /** The column's name, and for a list also the element, as in `scores[2]`. */
+  field: string;
+  /** The same, unless this is a further feature of that field, for the categories that are new since an earlier run. */
   name: string;
   encoding: Encoding;
   width: number;
@@ -77,10 +79,19 @@ export class TreeInputFitter {
 /** In the order of the input's entries. */
 export function featuresOf({ schema, inputs }: Preprocess): Feature[] {
   const columns = new Map(schema.columns.map((column) => [column.name, column]));
+  const counts = new Map<string, number>();
   return (inputs[0]?.encodings ?? []).map((encoding) => {
     const { width = 1, kind } = columns.get(encoding.column) ?? {};
-    const name = width > 1 ? `${encoding.column}[${encoding.element}]` : encoding.column;
-    return { name, encoding, width, isDate: kind === 'date' };
+    const field = width > 1 ? `${encoding.column}[${encoding.element}]` : encoding.column;
+    const earlier = counts.get(field) ?? 0;
+    counts.set(field, earlier + 1);
+    return {
+      field,
+      name: earlier > 0 ? `${field} (new categories ${earlier})` : field,
+      encoding,
+      width,
+      isDate: kind === 'date',
+    };
   });
 }
 

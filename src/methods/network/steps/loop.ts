@@ -27,12 +27,13 @@ export interface Course {
   resumesEvery?: number;
 }
 
+/** Resolves to the weights of the best epoch, if the run stops early. */
 export async function runEpochs(
   context: StepDependencies & Session,
   side: Side,
   { dataset, earlyStopping, resumesEvery = 1 }: Course,
   { value: progress, tensors }: Checkpoint<NetworkState>,
-): Promise<void> {
+): Promise<Tensors> {
   const { model, team, recorder } = context;
   const { rows } = dataset;
   let bestWeights = unnest(tensors, 'best');
@@ -61,4 +62,5 @@ export async function runEpochs(
       if (endsEpoch || progress.step % resumesEvery === 0) await context.onSafePoint(snapshot);
     }
   }
+  return bestWeights;
 }

@@ -25,9 +25,9 @@ export interface BoosterState {
   logits: Float64Array[];
 }
 
-export function startingState(data: TrainingLabels, rowCount: number): BoosterState {
-  const base = new Objective(data).base();
-  return { forest: { base, cuts: [], trees: [] }, logits: base.map((logit) => new Float64Array(rowCount).fill(logit)) };
+export function startingState(data: TrainingLabels, rowCount: number, earlier?: Forest): BoosterState {
+  const forest = earlier ? structuredClone(earlier) : { base: new Objective(data).base(), cuts: [], trees: [] };
+  return { forest, logits: forest.base.map((logit) => new Float64Array(rowCount).fill(logit)) };
 }
 
 export class Booster {
@@ -68,6 +68,17 @@ export class Booster {
     await booster.learn(state.forest.cuts);
     booster.objective.update(state.logits);
     return booster;
+  }
+
+  /** For a state whose forest is an earlier run's, and whose logits are still its base: adds those trees to the logits. */
+  applyForest(): void {
+    const { forest, logits } = this.state;
+    forest.trees.forEach(({ cuts, leaves }, at) => {
+      this.nodeOfRow.fill(0);
+      for (const cut of cuts) descend(this.nodeOfRow, this.bits[cut]);
+      addLeaves(logits[at % logits.length], Float64Array.from(leaves), this.nodeOfRow);
+    });
+    this.objective.update(logits);
   }
 
   /** Adds a tree for each logit, and returns the training loss after them. */

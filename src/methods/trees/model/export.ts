@@ -3,12 +3,13 @@
 import { z } from 'zod';
 import { parseJson } from '../../../core/text.js';
 import { bytesOf, type TensorSpec } from '../../../core/tensor.js';
+import type { Bins } from '../../../data/features/binning/bins.js';
 import { TREE_INPUT } from '../../../data/features/binning/tree-inputs.js';
 import { GraphBuilder } from '../../../onnx/format/graph-builder.js';
 import { decodeModel, encodeModel, type ValueInfo } from '../../../onnx/format/messages.js';
 import { makeNode } from '../../../onnx/format/nodes.js';
 import { DATA_TYPES, makeValueInfo } from '../../../onnx/format/tensors.js';
-import type { CutRule } from './cuts.js';
+import { type CutRule, ruleOf } from './cuts.js';
 import { type Forest, forestShape } from './forest.js';
 
 const BITS = 'bits';
@@ -26,6 +27,17 @@ const storedHalf = z.object({
       isInverted: z.boolean(),
     }),
   ),
+  /** Each feature's bins, and the rules as cuts of those. A run that starts from this one needs both. */
+  bins: z.array(
+    z.object({
+      kind: z.enum(['ordered', 'category']),
+      binCount: z.int(),
+      hasRest: z.boolean(),
+      edges: z.array(z.number()),
+      missingBin: z.int(),
+    }),
+  ),
+  cuts: z.array(z.object({ feature: z.int(), index: z.int() })),
   /** Only in the leader's half. */
   forest: forestShape.optional(),
 });
@@ -87,34 +99,54 @@ function dataInputs(featureCount: number): ValueInfo[] {
   return featureCount > 0 ? [makeValueInfo(TREE_INPUT, 'float64', ['batch', featureCount])] : [];
 }
 
-export function exportFollower(featureCount: number, rules: CutRule[]): Uint8Array {
-  const graph = new TreeGraph('trees/');
-  const bits = graph.cast(graph.compare(rules.length > 0 ? rules : [NEVER]), 'uint8');
-  return graph.encode(dataInputs(featureCount), bitsSpec(rules.length), bits, { rules });
+function ownPart(bins: Bins[], given: StoredHalf['cuts']): StoredHalf {
+  const cuts = given.map(({ feature, index }) => ({ feature, index }));
+  return { rules: cuts.map(({ feature, index }) => ruleOf(feature, bins[feature], index)), bins, cuts };
 }
 
-/** `rules` are those of the forest's cuts that are the leader's own. */
-export function exportLeader(featureCount: number, rules: CutRule[], forest: Forest): Uint8Array {
+export function exportFollower(bins: Bins[], cuts: StoredHalf['cuts']): Uint8Array {
+  const own = ownPart(bins, cuts);
+  const { rules } = own;
+  const graph = new TreeGraph('trees/');
+  const bits = graph.cast(graph.compare(rules.length > 0 ? rules : [NEVER]), 'uint8');
+  return graph.encode(dataInputs(bins.length), bitsSpec(rules.length), bits, own);
+}
+
+/** With `isAlone`, the forest has only the leader's cuts, and the model takes nothing from the follower. */
+export function exportLeader(bins: Bins[], forest: Forest, isAlone = false): Uint8Array {
   const { base, cuts, trees } = forest;
+  const own = ownPart(
+    bins,
+    cuts.filter(({ party }) => party === 'leader'),
+  );
+  const { rules } = own;
   const graph = new TreeGraph('trees/');
   const received = bitsSpec(cuts.length - rules.length);
-  const parts = [graph.op('Transpose', [BITS]), ...(rules.length > 0 ? [graph.compare(rules)] : [])];
+  const parts = [
+    ...(isAlone ? [] : [graph.op('Transpose', [BITS])]),
+    ...(rules.length > 0 ? [graph.compare(rules)] : []),
+  ];
   const bits = graph.op(
     'Concat',
     parts.map((part) => graph.cast(part, 'int32')),
     { axis: 0 },
   );
-  const next = { follower: 0, leader: received.shape[1] as number };
+  const next = { follower: 0, leader: isAlone ? 0 : (received.shape[1] as number) };
   const rowOfCut = cuts.map(({ party }) => next[party]++);
 
-  const bitsAt = (level: number): string => graph.op('Gather', [bits, trees.map((tree) => rowOfCut[tree.cuts[level]])]);
+  // The trees of an earlier run may have another depth. A shallower tree takes its last cut again, to no effect.
+  const depth = trees.reduce((deepest, tree) => Math.max(deepest, tree.cuts.length), 1);
+  const bitsAt = (level: number): string =>
+    graph.op('Gather', [bits, trees.map((tree) => rowOfCut[tree.cuts[Math.min(level, tree.cuts.length - 1)]])]);
   let leafNumbers = bitsAt(0);
-  for (let level = 1; level < trees[0].cuts.length; level++)
+  for (let level = 1; level < depth; level++)
     leafNumbers = graph.op('Add', [graph.op('Add', [leafNumbers, leafNumbers]), bitsAt(level)]);
   const leaves = graph.typed(
     'float64',
-    [trees.length, trees[0].leaves.length],
-    trees.flatMap((tree) => tree.leaves),
+    [trees.length, 2 ** depth],
+    trees.flatMap((tree) =>
+      Array.from({ length: 2 ** depth }, (_, leaf) => tree.leaves[leaf >> (depth - tree.cuts.length)]),
+    ),
   );
   // Summed as doubles, a row's logits do not depend on the order in which a runtime adds, and so not on the batch.
   const values = graph.op('GatherElements', [leaves, leafNumbers], { axis: 1 });
@@ -122,5 +154,8 @@ export function exportLeader(featureCount: number, rules: CutRule[], forest: For
   const sums = graph.op('ReduceSum', [byRound, [0]], { keepdims: 0 });
   const logits = graph.cast(graph.op('Add', [sums, graph.typed('float64', [base.length, 1], base)]), 'float32');
   const output: TensorSpec = { name: 'logits', dtype: 'float32', shape: [null, base.length] };
-  return graph.encode([...dataInputs(featureCount), valueInfoOf(received)], output, logits, { rules, forest });
+  return graph.encode([...dataInputs(bins.length), ...(isAlone ? [] : [valueInfoOf(received)])], output, logits, {
+    ...own,
+    forest,
+  });
 }
