@@ -25,7 +25,6 @@ export const PUBLIC_PREDICT_OPTIONS = {
       keep: option(list('names'), 'columns of the data to copy into the scores'),
       reasons: option(whole('k', 1, 100), 'add the k columns that raised each score most'),
       contributions: option(onOff, 'add how much each column moved each score', { isRare: true }),
-      fallback: option(onOff, 'score the ids that the follower lacks with the --baseline model'),
       metrics: option(path('file'), 'JSON with the AUC, KS, stability and the like'),
       weightColumn: option(text('name'), 'how much each row counts in the figures; default: as in training', {
         isRare: true,

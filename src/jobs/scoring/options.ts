@@ -13,6 +13,9 @@ export const SCORING_OPTIONS = {
   }),
   ...READING_OPTIONS,
   ...THREAD_OPTIONS,
+  ...group('Explaining', {
+    fallback: option(onOff, 'score the ids that the follower lacks with the --baseline model', { role: 'leader' }),
+  }),
   ...group('Privacy', {
     shareNames: option(onOff, "let the leader's reasons name the columns; default: as in training", {
       role: 'follower',

@@ -36,7 +36,7 @@ export async function follow(runs: HeldRuns, options: ServeConfig, context: JobC
   }).finally(() => limiter.close());
 }
 
-async function activationsFor({ source, model }: LoadedRun, keys: string[]): Promise<Answer> {
+async function activationsFor({ source, joint: { model } }: LoadedRun, keys: string[]): Promise<Answer> {
   const { found, features } = await (source as FeatureSource).lookup(keys);
   return { found, activations: features.rowCount > 0 ? await model.infer(features.gather(allRows(features))) : {} };
 }

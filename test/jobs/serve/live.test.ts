@@ -42,11 +42,25 @@ it("gives the scores of predict for today's rows, and batches the lookups", asyn
   expect(calls).toEqual([TODAY.map(({ id }) => id)]);
 });
 
-it.each(['trees', 'scorecard'])('does so for %s too', async (method) => {
+it.each(['network', 'trees', 'scorecard'])('gives the reasons and the fallback of predict, for %s', async (method) => {
   const run = writeTables(customers({ count: 400 }));
-  await trainBoth(run, { method, align: 'ordered', leader: { trees: 4 } });
-  const expected = (await predictBoth(run, writeTables(TODAY))).rows.map(asPredicted);
-  expect((await (await startLive({ run })).send({ rows: ROWS })).body.predictions).toEqual(expected);
+  const length = method === 'network' ? { epochs: 2 } : { trees: 4 };
+  await trainBoth(run, { method, align: 'ordered', leader: { ...length, baseline: true } });
+  const known = TODAY.slice(5);
+  const [leader, follower] = [{ fallback: true }, { shareNames: method === 'trees' }];
+  const files = writeTables(TODAY, { follower: { rows: known } });
+  const { rows } = await predictBoth(run, files, { leader: { ...leader, reasons: 2 }, follower });
+  const expected = rows.map((row) => ({ ...asPredicted(row), fallback: row.fallback === '1' }));
+  const reasons = rows.map(({ reason1, reason2 }) => [reason1, reason2].filter(Boolean));
+  expect(reasons.flat()).toContain({ network: 'follower', trees: 'spending', scorecard: 'f1' }[method]);
+
+  const { send } = await startLive({ run, rows: known.map(followerRow), leader, follower });
+  const [plain, explained, wrong] = await Promise.all(
+    [undefined, 2, -1].map((count) => send({ rows: ROWS, reasons: count })),
+  );
+  expect(plain.body.predictions).toEqual(expected);
+  expect(explained.body.predictions).toEqual(expected.map((one, at) => ({ ...one, reasons: reasons[at] })));
+  expect(wrong).toMatchObject({ status: 400, body: { error: expect.stringMatching(/"reasons" must be/) } });
 });
 
 it('reads values as a file has them, whatever other requests hold', async () => {

@@ -2,6 +2,7 @@
 import * as z from 'zod';
 
 export const MAX_ROWS_PER_REQUEST = 1000;
+export const MAX_REASONS = 100;
 export const MAX_BODY_BYTES = 2 ** 21;
 
 const ID = z.union([z.string(), z.array(z.string())]).describe('Text, or a list of texts for a key of several columns');
@@ -11,6 +12,7 @@ const RUN_ID = z.string().describe('The run that serves, as in its summary.json'
 export const REQUEST = z.object({
   ids: z.array(ID).optional().describe("Ids of rows in the leader's --data"),
   rows: z.array(z.unknown()).optional(),
+  reasons: z.int().min(0).max(MAX_REASONS).optional().describe('How many reasons to give for each score'),
 });
 
 const ROWS = z
@@ -28,6 +30,8 @@ const ANSWER = z.object({
       id: ID,
       prediction: z.union([z.string(), z.number(), z.null()]).describe('Null for an id that either party lacks'),
       score: z.number().nullable().describe('The probability of the positive or predicted class; null for regression'),
+      fallback: z.boolean().optional().describe("With --fallback: whether the leader's columns alone gave the score"),
+      reasons: z.array(z.string()).optional().describe('The columns that raised the score most, the strongest first'),
     }),
   ),
   unknownFields: z.array(z.string()).optional().describe('Fields of the body, or of its rows, that had no effect'),

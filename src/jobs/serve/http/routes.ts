@@ -6,7 +6,7 @@ import { parseJsonExactly } from '../../../data/read/formats/json/objects.js';
 import type { RequestQueue } from '../requests/request-queue.js';
 import type { Refusal, Request } from '../requests/request.js';
 import type { HeldRuns } from '../runs/held-runs.js';
-import { MAX_BODY_BYTES, MAX_ROWS_PER_REQUEST, REQUEST, openApiDocument } from './openapi.js';
+import { MAX_BODY_BYTES, MAX_REASONS, MAX_ROWS_PER_REQUEST, REQUEST, openApiDocument } from './openapi.js';
 
 type Headers = Record<string, string>;
 export type Reply = [status: number, body: object, headers?: Headers];
@@ -75,7 +75,9 @@ function parseRequest(body: Buffer): { request?: Request; fault?: string; unknow
   const unknownFields = Object.keys(isObject ? (json as object) : {}).filter(
     (name) => !Object.hasOwn(REQUEST.shape, name),
   );
-  const { data } = REQUEST.safeParse(json);
+  const { data, error } = REQUEST.safeParse(json);
+  if (error?.issues[0].path[0] === 'reasons')
+    return { fault: `"reasons" must be a whole number from 0 to ${MAX_REASONS}.`, unknownFields };
   if (data?.ids && data.rows) return { fault: 'Give either "ids" or "rows", not both.', unknownFields };
   if (!data?.ids && !data?.rows) return { fault: EXPECTED_BODY, unknownFields };
   return { request: data as Request, unknownFields };

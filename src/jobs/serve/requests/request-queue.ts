@@ -4,7 +4,7 @@ import { deferred } from '../../../core/deferred.js';
 import type { Stats } from '../../../core/stats.js';
 import { MAX_IDS_PER_ROUND } from '../rounds/round.js';
 import type { Follower } from '../rounds/round.js';
-import { sizeOf } from './request.js';
+import { areAlike, sizeOf } from './request.js';
 import type { Outcome, Request } from './request.js';
 
 const GATHER_MS = 4;
@@ -121,7 +121,7 @@ export class RequestQueue {
     const [round, rest]: Entry[][] = [[], []];
     let idCount = 0;
     for (const entry of this.waiting) {
-      const isAlike = !entry.isAlone && !entry.request.rows === !first.request.rows;
+      const isAlike = !entry.isAlone && areAlike(entry.request, first.request);
       (isAlike && (idCount += sizeOf(entry.request)) <= MAX_IDS_PER_ROUND ? round : rest).push(entry);
     }
     this.waiting = rest;

@@ -1,31 +1,22 @@
 // The leader's work in one round: its own rows, the follower's activations, and its half of the model.
 import { hasCode, messageOf } from '../../../core/errors.js';
 import type { Logger } from '../../../core/logger.js';
-import type { FloatTensor, Tensors } from '../../../core/tensor.js';
-import type { Features } from '../../../data/features/preprocess.js';
-import type { Target } from '../../../data/features/target.js';
 import type { WrittenId } from '../../../data/ids/row-ids.js';
 import { dataError } from '../../../data/read/faults.js';
-import type { Prediction } from '../../scoring/predictions.js';
-import { predictionsFor } from '../../scoring/scorer.js';
 import { NOTHING_FOUND } from '../rounds/round.js';
 import type { Follower } from '../rounds/round.js';
 import { MAX_ID_BYTES } from '../rows/json-rows.js';
 import type { Id } from '../rows/json-rows.js';
 import type { LoadedRun } from '../runs/loaded-run.js';
-import type { Outcome, Request } from './request.js';
+import { predictRows } from './predict-rows.js';
+import type { OwnRows } from './predict-rows.js';
+import type { Outcome, Request, ServedPrediction } from './request.js';
 
 /** A request whose ids are in order. `at` is its place in the round. */
 interface Member {
   at: number;
   request: Request;
   ids: Id[];
-}
-
-/** The leader's rows for a round. `places` gives, for each row of `features`, its place among the round's ids. */
-interface OwnRows {
-  features: Features;
-  places: number[];
 }
 
 /** The requests must be of one kind. It rejects only if the link fails. */
@@ -36,7 +27,7 @@ export async function scoreRequests(
   logger: Logger,
 ): Promise<(Outcome | 'alone')[]> {
   const failureOf = (caught: unknown): Outcome => {
-    if (hasCode(caught, 'INVALID_DATA')) return { fault: caught.message };
+    if (hasCode(caught, 'INVALID_DATA', 'INVALID_ARGUMENT')) return { fault: caught.message };
     logger.warn(`Could not score a request: ${messageOf(caught)}`);
     return 'model-failed';
   };
@@ -67,9 +58,15 @@ export async function scoreRequests(
     for (const { at } of members) outcomes[at] = answer === 'failed' ? 'follower-failed' : answer;
     return outcomes;
   }
-  let predictions: Prediction[];
+  let predictions: ServedPrediction[];
   try {
-    predictions = await predict(run, ids, own, answer);
+    predictions = await predictRows(run, {
+      ...own,
+      ...answer,
+      ids: ids.map(({ written }) => written),
+      reasonCount: requests[0].reasons ?? 0,
+      followerNames: follower.namesIn(run),
+    });
   } catch (caught) {
     return spoilt(caught);
   }
@@ -128,26 +125,4 @@ async function ownRowsOf(
     features = await json.read(rowsOf(fitting));
   }
   return { members: fitting, features, places: Array.from({ length: features.rowCount }, (_, place) => place) };
-}
-
-async function predict(
-  { half, model }: LoadedRun,
-  ids: Id[],
-  { features, places }: OwnRows,
-  { found, activations }: { found: Uint8Array; activations: Tensors },
-): Promise<Prediction[]> {
-  const shared = [...places.keys()].filter((row) => found[row]);
-  let logits: Float32Array = new Float32Array();
-  if (shared.length > 0) {
-    const outputs = await model.infer({ ...features.gather(Int32Array.from(shared)), ...activations });
-    logits = (outputs[model.outputs[0].name] as FloatTensor).data;
-    if (!logits.every(Number.isFinite)) throw new Error("the model's output is NaN or infinite.");
-  }
-  const written = ids.map((id) => id.written);
-  return predictionsFor(
-    half.target as Target,
-    written,
-    shared.map((row) => places[row]),
-    logits,
-  );
 }

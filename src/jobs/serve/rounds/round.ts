@@ -25,6 +25,8 @@ export interface Follower {
   /** Rejects when the link ends, as all unanswered calls then do. */
   readonly ended: Promise<never>;
   ask(run: LoadedRun, keys: string[]): Promise<Answer>;
+  /** Those of its columns in the run, if it shares them. */
+  namesIn(run: LoadedRun): readonly string[] | undefined;
   /** A round without ids, which shows that the follower is well. */
   probe(): Promise<unknown>;
   release(): void;

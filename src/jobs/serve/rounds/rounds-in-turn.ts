@@ -30,6 +30,7 @@ export function askInTurn(bridge: Bridge): Follower {
     leaving: new Promise(() => {}),
     ended: awaitedLater(ended),
     ask: (run, keys) => inTurn(run.half.cut, keys),
+    namesIn: () => undefined,
     probe: () => inTurn([], []),
     release() {},
   };

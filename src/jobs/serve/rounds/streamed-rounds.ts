@@ -38,6 +38,8 @@ const FROM_FOLLOWER = z.discriminatedUnion('kind', [
     number: count,
     runs: z.array(z.string()),
     latest: z.string(),
+    /** The names of the follower's columns, for each of `runs` in which it shares them. */
+    names: z.array(z.array(z.string()).nullable()),
     lookupTimeoutMs: z.number().min(0).max(60_000),
   }),
   z.object({ kind: z.literal('leaving') }),
@@ -101,6 +103,7 @@ export async function askOnStream(bridge: Bridge, runs: HeldRuns): Promise<Follo
     leaving: leaving.promise,
     ended: stream.ended,
     ask,
+    namesIn: ({ half }) => holding?.names[holding.runs.indexOf(half.pairing)] ?? undefined,
     probe() {
       // The last rounds of an old run may have ended since the leader last said what it uses.
       chooseRun();
@@ -163,7 +166,8 @@ export async function answerOnStream(
 
   function announce(): void {
     const { half, source } = runs.latest;
-    const details = { runs: runs.pairings, latest: half.pairing, lookupTimeoutMs: source?.timeoutMs ?? 0 };
+    const names = runs.pairings.map((pairing) => runs.find(pairing)?.sharedNames ?? null);
+    const details = { runs: runs.pairings, names, latest: half.pairing, lookupTimeoutMs: source?.timeoutMs ?? 0 };
     stream.send({ kind: 'holding', number: ++announcementCount, ...details });
   }
 

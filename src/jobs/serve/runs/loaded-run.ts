@@ -9,19 +9,25 @@ import { RowIds } from '../../../data/ids/row-ids.js';
 import { idsOf } from '../../../data/table/source.js';
 import type { Table } from '../../../data/table/table.js';
 import { loadForInference } from '../../../onnx/inference-model.js';
-import type { InferenceModel } from '../../../onnx/inference-model.js';
 import type { TrainedHalf } from '../../../run/store/trained-half.js';
+import { openFallback } from '../../scoring/fallback.js';
 import type { ScoringOptions } from '../../scoring/options.js';
+import { namesToShare } from '../../scoring/reasons.js';
 import { openHalf, openRowsToScore } from '../../scoring/scorer.js';
 import type { FeatureSource } from '../rows/feature-source.js';
 import { fileRows } from '../rows/file-rows.js';
 import { JsonRows } from '../rows/json-rows.js';
 import { LookupService, lookupUrlOf } from '../rows/lookup.js';
+import { ServedModel } from './served-model.js';
 
 /** This party's half of one run, with the rows that were read for it. */
 export interface LoadedRun {
   half: TrainedHalf;
-  model: InferenceModel;
+  joint: ServedModel;
+  /** The leader's, with `--fallback`. */
+  fallback?: ServedModel;
+  /** The follower's columns, if it shares their names. */
+  sharedNames?: string[];
   /** Reads the leader's requests, or the replies of the follower's service. */
   json: JsonRows;
   /** Only a leader may be without one. */
@@ -49,13 +55,20 @@ export async function loadRun(settings: Settings, logger: Logger, isReload: bool
   const source = table
     ? await fileRows(table, half.preprocess, drift, signal)
     : await openLookup(settings, json, logger);
-  const model = await loadForInference(half.modelPath, { threads, logger });
+  const sharedNames = role === 'follower' ? await namesToShare(half, settings.shareNames) : undefined;
+  // The models take no signal, since they must go on scoring while a stop drains.
+  const baseline = settings.fallback ? await openFallback(half, { threads }) : undefined;
+  const model = await loadForInference(half.modelPath, { threads, logger }).catch(async (caught: unknown) => {
+    await baseline?.model.close();
+    throw caught;
+  });
   drift.warn(logger);
-  const close = (): Promise<void> => {
+  async function close(): Promise<void> {
     source?.close();
-    return model.close();
-  };
-  return { half, model, json, source, drift, close };
+    await Promise.all([model.close(), baseline?.model.close()]);
+  }
+  const fallback = baseline && new ServedModel(baseline.half, baseline.model, logger);
+  return { half, joint: new ServedModel(half, model, logger), fallback, sharedNames, json, source, drift, close };
 }
 
 async function readRows(settings: ScoringOptions, half: TrainedHalf, isReload: boolean): Promise<Table> {
