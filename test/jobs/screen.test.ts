@@ -113,5 +113,8 @@ it('says what is wrong with the flags or the labels', async () => {
     /--report .* overwrite --data/,
   );
   const alike = writeTables(rows, { follower: { rows: rows.filter(({ label }) => label === 'stayed') } });
-  expectError((await attempt(screen, alike)).leader, 'INVALID_DATA', /all have the same label/);
+  const { leader, follower } = await attempt(screen, alike);
+  expectError(leader, 'INVALID_DATA', /all have the same label/);
+  // The follower must not learn it.
+  expect(follower.aliases).toHaveLength(2);
 });

@@ -1,5 +1,4 @@
 // What the leader sums over every column's bins, and how it turns those sums into the column's worth.
-import { FedbridgeError } from '../../core/errors.js';
 import type { Target } from '../../data/features/target.js';
 import { type Screening, type Worth, worthForAmounts, worthForClasses } from '../../metrics/information-value.js';
 
@@ -15,19 +14,13 @@ export interface LabelSums extends Pick<Screening, 'measure' | 'classes' | 'mean
 
 const sum = (values: Float64Array): number => values.reduce((total, value) => total + value, 0);
 
-function allAlike(): FedbridgeError {
-  return new FedbridgeError(
-    'INVALID_DATA',
-    'The shared rows that count all have the same label, so no column can tell them apart.',
-    {
-      publicReason: 'Its labels for the shared rows cannot be screened.',
-    },
-  );
+export function areAlike(labels: Float32Array, weights: Float64Array): boolean {
+  const counted = labels.filter((_, row) => weights[row] > 0);
+  return counted.every((label) => label === counted[0]);
 }
 
 export function labelSumsOf(target: Target, labels: Float32Array, weights: Float64Array): LabelSums {
   const counted = labels.filter((_, row) => weights[row] > 0);
-  if (counted.every((label) => label === counted[0])) throw allAlike();
   const weight = sum(weights);
   const halfRow = (0.5 * weight) / counted.length;
   if (target.classes) return ofClasses(target.classes, labels, weights, halfRow);

@@ -1,7 +1,7 @@
 // The `screen` job: what each column of both parties is worth, with no training. Each party bins its columns (bins.ts),
 // the leader sums its labels over the follower's bins under encryption (sums.ts), and only the leader learns the result.
 import * as z from 'zod';
-import { invalidArgument, publicError } from '../../core/errors.js';
+import { FedbridgeError, invalidArgument, publicError } from '../../core/errors.js';
 import { formatCount } from '../../core/text.js';
 import { MAX_BINS, MAX_BINS_PER_FEATURE } from '../../crypto/lwe/parameters.js';
 import { MAX_VALUE_BINS } from '../../data/features/binning/bins.js';
@@ -20,7 +20,7 @@ import { idTermsOf, intersectRows, matchingFeatures, sharedBlocks, verifyRows } 
 import { checkOutputs } from '../common/outputs.js';
 import type { Job } from '../common/run-job.js';
 import { binColumns, type BinnedColumn, type BlockRows } from './bins.js';
-import { labelSumsOf } from './labels.js';
+import { areAlike, labelSumsOf } from './labels.js';
 import { SCREEN_OPTIONS, type ScreenConfig } from './options.js';
 import { type AliasedColumn, writeAliases, writeScreening } from './output.js';
 import { answerWithSums, askForSums, plainSums } from './sums.js';
@@ -74,6 +74,10 @@ export const screenJob: Job<ScreenConfig, ScreenResult> = {
     const result = await context.withPeer((peer) => screenWith(peer, party, target), {
       link: () => ({ protocol: 'fedbridge' }),
     });
+    if (target && !result.columns) {
+      const fault = 'The shared rows that count all have the same label, so no column can tell them apart.';
+      throw new FedbridgeError('INVALID_DATA', fault);
+    }
     await (result.aliases ? writeAliases(options, result.aliases) : writeScreening(options, result as Screening));
     return result;
   },
@@ -196,7 +200,8 @@ async function follow(exchange: Exchange, party: Aligned): Promise<{ aliases: Al
   return { aliases: columns.map(({ name, labels }, at) => ({ alias: aliasOf(at), column: name, bins: labels })) };
 }
 
-async function lead(exchange: Exchange, party: Aligned, target: Target): Promise<Omit<Screening, 'rows'>> {
+/** There are no `columns` if all the labels are alike. */
+async function lead(exchange: Exchange, party: Aligned, target: Target): Promise<Partial<Screening>> {
   const { options, context, source, blocks, rowCount, maxBins } = party;
   const [labels, weights] = [new Float32Array(rowCount), new Float64Array(rowCount).fill(1)];
   let offset = 0;
@@ -206,7 +211,10 @@ async function lead(exchange: Exchange, party: Aligned, target: Target): Promise
     weights.set(weightsOf(table, rows) ?? [], offset);
     offset += rows.length;
   }
-  const { series, worthOf, ...measuring } = labelSumsOf(target, labels, weights);
+  // To stop here would tell the follower that the labels are alike, so the sums are taken of made-up ones.
+  const isFutile = areAlike(labels, weights);
+  const summed = isFutile ? labels.map((_, row) => row % 2) : labels;
+  const { series, worthOf, ...measuring } = labelSumsOf(target, summed, weights);
   const { binCounts, noise, minRows, sharesNames } = await hear(exchange, OFFER);
   const named: Pick<BinnedColumn, 'name' | 'labels'>[] = [];
   for (let from = 0; sharesNames && from < binCounts.length; from += COLUMNS_PER_MESSAGE)
@@ -240,5 +248,5 @@ async function lead(exchange: Exchange, party: Aligned, target: Target): Promise
   const own = (await binColumns(source, blocks, { maxBins, minRows })).map((column) =>
     screened('leader', column.name, plainSums(series, column), column.labels),
   );
-  return { ...measuring, columns: [...own, ...theirs].sort((a, b) => b.iv - a.iv) };
+  return isFutile ? {} : { ...measuring, columns: [...own, ...theirs].sort((a, b) => b.iv - a.iv) };
 }

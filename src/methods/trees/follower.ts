@@ -70,9 +70,10 @@ export class TreeFollower implements Learner<FollowerState> {
     const sums = await announceSetUp(this.run, { layouts, logitCount, roundsLeft, sinceMs }, () =>
       SumsFollower.open(exchange, binned, rowCount, { threads, onProgress: recorder.countSetUp }),
     );
-    // A run with other rows or settings gets other noise, or the difference of two runs' replies would be exact.
+    // A run with other rows, settings or start gets other noise, or the difference of two runs' replies would be exact.
     const { depth, lr, seed } = schedule;
-    const noiseKey = deriveSeed('histogram noise', this.secret, depth, lr, seed, logitCount, deviation, ...columns);
+    const settings = [depth, lr, seed, logitCount, deviation, ...(party.previous ? [party.previous.pairing] : [])];
+    const noiseKey = deriveSeed('histogram noise', this.secret, ...settings, ...columns);
     const cuts = (progress.cuts ??= this.run.earlier?.cuts.map((cut) => ({ ...cut, round: 0 })) ?? []);
     const disclose = (cut: FeatureCut): Uint8Array => {
       ledger.admitCut(cut);
