@@ -1,4 +1,5 @@
 // The joint pass over the data before the first step: match the rows, split them, and let the method fit its encoding.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { FedbridgeError, publicError } from '../../core/errors.js';
 import { Random } from '../../core/random.js';
 import type { Tensors } from '../../core/tensor.js';
@@ -47,12 +48,16 @@ export async function makePlan(
       schedule.align === 'psi'
         ? await intersectRows(exchange, table, options, features, context)
         : await verifyRows(exchange, table, id, options.role);
+    // Each pass over millions of rows takes a while, and heartbeats must go out between them.
+    await nextTurn();
     const uses = await shareUses(exchange, shared.length, labels && chooseUses(table, shared, schedule, id));
-    const trainRows = shared.filter((_, at) => uses[at] === USE.training);
+    const trainRows = rowsWhere(shared, uses, (use) => use === USE.training);
     fitter.add(table, trainRows);
+    await nextTurn();
     labels?.fitScale(table, trainRows);
-    const validRows = shared.filter((_, at) => uses[at] === USE.validation);
+    const validRows = rowsWhere(shared, uses, (use) => use === USE.validation);
     inspector.add(table, trainRows, validRows);
+    await nextTurn();
     const validCount = validRows.length;
     const digest = id === WHOLE_FILE ? undefined : digestRows(table, shared);
     blocks.push({ id, offset: rows.shared, rowCount: shared.length, trainCount: trainRows.length, validCount, digest });
@@ -62,7 +67,7 @@ export async function makePlan(
     rows.shared += shared.length;
     rows.train += trainRows.length;
     rows.valid += validCount;
-    const untested = shared.filter((_, at) => uses[at] !== USE.test);
+    const untested = rowsWhere(shared, uses, (use) => use !== USE.test);
     if (untested.length < shared.length) rows.test = (rows.test ?? 0) + shared.length - untested.length;
     if (untested.length > (largest?.untested.length ?? -1)) largest = { table, shared, untested };
   }
@@ -97,15 +102,24 @@ export async function makePlan(
 
 const bytesTensor = (data: Uint8Array): Tensors[string] => ({ dtype: 'uint8', shape: [data.length], data });
 
+/** A typed array's own `filter` gathers on the heap first, which is slow for millions of rows. */
+function rowsWhere(rows: Int32Array, uses: Uint8Array, isKept: (use: number) => boolean): Int32Array {
+  const kept = new Int32Array(rows.length);
+  let count = 0;
+  for (let at = 0; at < rows.length; at++) if (isKept(uses[at])) kept[count++] = rows[at];
+  return kept.slice(0, count);
+}
+
 /** The split looks only at which rows have a label, never at its value, since the follower learns it. */
 function chooseUses(table: Table, shared: Int32Array, { seed, validFraction }: Schedule, blockId: string): Uint8Array {
-  const uses = Uint8Array.from(shared, (row) => {
+  const uses = new Uint8Array(shared.length).map((_, at) => {
+    const row = shared[at];
     if (!table.hasLabel(row)) return USE.nothing;
     if (table.isTest?.[row]) return USE.test;
     return table.isValid?.[row] ? USE.validation : USE.training;
   });
   if (table.isValid || validFraction === 0) return uses;
-  const labelled = allRows({ rowCount: uses.length }).filter((at) => uses[at] === USE.training);
+  const labelled = rowsWhere(allRows({ rowCount: uses.length }), uses, (use) => use === USE.training);
   const validCount = Math.min(labelled.length - 1, Math.max(1, Math.round(labelled.length * validFraction)));
   for (const at of new Random('split', seed, blockId).shuffle(labelled).subarray(0, validCount))
     uses[at] = USE.validation;
