@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { predictionLines } from '../../src/jobs/scoring/predictions.js';
+import { csvLine } from '../../src/core/csv.js';
 import { encodeLabels, parseTarget, TargetFitter } from '../../src/data/features/target.js';
 import { allRows, oneColumn, range, read, refusal } from './support.js';
 
@@ -83,7 +83,7 @@ test('predictions stay text in a spreadsheet, and numbers stay numbers', () => {
     { id: 'a,"b"', prediction: -2.5, score: null },
     { id: '-a;=b', prediction: null, score: null },
   ];
-  expect([...predictionLines(rows)].join('')).toBe(
-    `id,prediction,score\n007,yes,0.9\n'=1+1,'@home,1e-7\n-5,-1,0\n"a,""b""",-2.5,\n"'-a;=b",,\n`,
+  expect(rows.map(({ id, prediction, score }) => csvLine([id, prediction, score])).join('')).toBe(
+    `007,yes,0.9\n'=1+1,'@home,1e-7\n-5,-1,0\n"a,""b""",-2.5,\n"'-a;=b",,\n`,
   );
 });
