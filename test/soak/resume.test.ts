@@ -7,7 +7,16 @@ import { ROLES, until } from '../support/cli.js';
 import { pairOptions } from '../support/pair.js';
 import { fixture, memoized, scratchFile, sharedScratch } from '../support/scratch.js';
 import { customers, merged, resultOf, writeTables } from '../support/tables.js';
-import { QUICK, abortedAt, aloneFailure, attempt, checkpointsOf, expectError, startJob, trainBoth } from './support.js';
+import {
+  QUICK,
+  abortedAt,
+  aloneFailure,
+  attempt,
+  checkpointsOf,
+  expectError,
+  startJob,
+  trainBoth,
+} from '../jobs/support.js';
 
 const SCHEDULE = { ...QUICK, epochs: 4, checkpointEvery: 3 };
 const wideDeep = (role, numbers, category) => ({
