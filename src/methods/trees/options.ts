@@ -18,7 +18,7 @@ export const SCORECARD_OPTIONS = group('Trees', {
   maxCuts: option(whole('n'), 'cuts disclosed for each column; 0 for no limit', { ...OF_FOLLOWER, default: 15 }),
   histogramNoise: option(notNegative('s'), 'in units of the largest gradient', { ...OF_FOLLOWER, default: 0.25 }),
   maxQueries: option(whole('n'), 'queries answered in a run; 0 for no limit', { ...OF_FOLLOWER, default: 0 }),
-  shareNames: option(onOff, "tell the leader the columns' names", OF_FOLLOWER),
+  shareNames: option(onOff, "tell the leader the columns' names, and a scorecard's bins", OF_FOLLOWER),
 });
 
 export const TREE_OPTIONS = {
