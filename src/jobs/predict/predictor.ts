@@ -21,7 +21,7 @@ export class Predictor {
   }
 
   static async open(options: PredictConfig, context: JobContext): Promise<Predictor> {
-    const scorer = await Scorer.open('predict', options, context);
+    const scorer = await Scorer.open(options, context);
     const { half } = scorer;
     const needsBaseline = options.fallback || (wantsFigures(options) && half.baselineSha256 !== undefined);
     try {

@@ -81,7 +81,6 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
   followerNames?: string[];
 
   private constructor(
-    private readonly command: Command,
     readonly options: Options,
     readonly context: JobContext,
     readonly half: TrainedHalf,
@@ -92,29 +91,25 @@ export class Scorer<Options extends ScoringOptions = ScoringOptions> {
     this.unknownLabels = half.target && new UnknownLabels(half.target);
   }
 
-  static async open<Options extends ScoringOptions>(
-    command: Command,
-    options: Options,
-    context: JobContext,
-  ): Promise<Scorer<Options>> {
+  static async open<Options extends ScoringOptions>(options: Options, context: JobContext): Promise<Scorer<Options>> {
     const { threads } = options;
     const { logger, observe } = context;
     observe({ kind: 'phase', phase: 'reading' });
     const half = await openHalf(options, logger);
-    const source = await openRowsToScore(command, options, half);
+    const source = await openRowsToScore('predict', options, half);
     const model = await loadForInference(half.modelPath, { threads, logger, signal: context.stop.signal });
-    return new Scorer(command, options, context, half, source, model);
+    return new Scorer(options, context, half, source, model);
   }
 
   /** Refuses a peer whose half is of another run. */
   async shakeHands(exchange: Exchange): Promise<void> {
-    const { command, options, source } = this;
+    const { options, source } = this;
     const { role } = options;
     const { pairing } = this.half;
     const names = role === 'follower' ? await namesToShare(this.half, options.shareNames) : undefined;
     const own = {
       role,
-      command,
+      command: 'predict',
       terms: idTermsOf(source.first.ids),
       features: matchingFeatures(options),
       layout: source.layout,
