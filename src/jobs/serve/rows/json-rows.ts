@@ -12,7 +12,7 @@ import { tableFromRows } from '../../../data/table/read-table.js';
 import { allRows } from '../../../data/table/source.js';
 import type { ReadOptions } from '../../../data/table/table.js';
 
-/** A released follower takes no longer id. */
+/** The longest id that a released follower takes. */
 export const MAX_ID_BYTES = 2 ** 16;
 
 export interface Id {
