@@ -75,3 +75,8 @@ export function aligned(rows: string[][]): string[] {
       .trimEnd(),
   );
 }
+
+/** A data file's path as a message names it. */
+export function inputName(path: string): string {
+  return path === '-' ? 'standard input' : path;
+}

@@ -2,6 +2,7 @@ import { createReadStream, readFileSync, type Stats, statSync } from 'node:fs';
 import { readFile, stat } from 'node:fs/promises';
 import { pipeline, type Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { inputName } from '../../core/text.js';
 import { dataError } from './faults.js';
 import { isStandardInput, readPipe } from './pipe.js';
 
@@ -50,7 +51,7 @@ export async function openBytes(
   const unzipped = (): Readable => pipeline(stored(), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
   const size = onDisk?.size ?? (held ?? []).reduce((sum, { length }) => sum + length, 0);
   return {
-    path: path === '-' ? 'standard input' : path,
+    path: inputName(path),
     isGzip,
     byteEstimate: isGzip ? size * USUAL_GZIP_RATIO : size,
     head: isGzip ? await firstBytes(unzipped()) : start,

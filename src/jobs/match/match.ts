@@ -1,6 +1,6 @@
 // The `match` job: it finds the ids that the two parties share, or only how many. It stores nothing but its result.
 import { invalidArgument } from '../../core/errors.js';
-import { formatCount } from '../../core/text.js';
+import { formatCount, inputName } from '../../core/text.js';
 import type { RowIds } from '../../data/ids/row-ids.js';
 import { idsOf, Source } from '../../data/table/source.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
@@ -56,7 +56,7 @@ async function readIds(options: MatchConfig, { logger, observe }: JobContext): P
   if (source.layout === 'blocks') {
     throw invalidArgument(`${options.data} is a directory of blocks, which are joined already. Give match one table.`);
   }
-  logger.info(`Read ${formatCount(source.first.rowCount)} ids from ${options.data}.`);
+  logger.info(`Read ${formatCount(source.first.rowCount)} ids from ${inputName(options.data)}.`);
   return idsOf(source.first);
 }
 

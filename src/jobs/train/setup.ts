@@ -2,7 +2,7 @@
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { packagePath } from '../../core/package-path.js';
 import { deriveSeed } from '../../core/random.js';
-import { flagOf, formatCount } from '../../core/text.js';
+import { flagOf, formatCount, inputName } from '../../core/text.js';
 import { warnOfLabelAmongFeatures } from '../../data/checks/label-checks.js';
 import type { Target } from '../../data/features/target.js';
 import type { Logger } from '../../core/logger.js';
@@ -57,7 +57,8 @@ export async function readParty(options: TrainingOptions, { logger, observe }: J
   const { first, blockIds, layout } = source;
   const columnCount = first.schema.columns.length;
   const size = layout === 'file' ? `${formatCount(first.rowCount)} rows` : `${formatCount(blockIds.length)} blocks`;
-  if (data !== undefined) logger.info(`Read ${size} with ${formatCount(columnCount)} feature columns from ${data}.`);
+  if (data !== undefined)
+    logger.info(`Read ${size} with ${formatCount(columnCount)} feature columns from ${inputName(data)}.`);
   if (role === 'follower' && columnCount === 0) {
     throw new FedbridgeError('INVALID_DATA', `${first.path} has no feature column. The follower needs at least one.`);
   }
