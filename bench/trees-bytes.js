@@ -1,4 +1,6 @@
 // Two ways for trees to send fewer bytes: dropping a ciphertext's low bits, and two nodes in one coefficient.
+// Dropping 2 bits saves a byte a row at next to no cost, and is in use. Each further byte makes a wrong sum up to 256 times
+// likelier, and a wrong sum tells the leader something of its bin. Two nodes in a coefficient are safe only up to 91 rows.
 import { randomBytes } from 'node:crypto';
 import { workspace } from '../dist/crypto/lwe/kernels.js';
 import { CHUNK_ROWS, DEGREE, PRIMES } from '../dist/crypto/lwe/parameters.js';

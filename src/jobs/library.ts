@@ -21,7 +21,7 @@ import { serveJob } from './serve/serve.js';
 import type { PUBLIC_TRAIN_OPTIONS } from './train/options.js';
 import { trainJob } from './train/train.js';
 
-/** Each option is the flag of the same name; docs/commands.md describes them. */
+/** Each option is the flag of the same name; docs/reference.md describes them. */
 export interface TrainOptions extends LinkOptions, Given<typeof PUBLIC_TRAIN_OPTIONS> {}
 
 export interface PredictOptions extends LinkOptions, Given<typeof PUBLIC_PREDICT_OPTIONS> {

@@ -8,7 +8,7 @@ export const READING_OPTIONS = group('Data', {
   idFormat: option(text('kind'), 'exact, caseless, number, email or phone:COUNTRY; default: exact, or as in training', {
     resume: 'fixed',
   }),
-  labelColumn: option(text('name'), "the leader's; default: label, or as in training", { role: 'leader' }),
+  labelColumn: option(text('name'), 'the column to predict; default: label, or as in training', { role: 'leader' }),
   dateFormat: option(text('form'), 'such as DD/MM/YYYY', { isRare: true }),
   decimalMark: option(
     oneOf('mark', ['.', ',']),

@@ -19,8 +19,15 @@ export const TRAINING_OPTIONS = {
     }),
     ...READING_OPTIONS,
     ...COLUMN_OPTIONS,
-    align: option(oneOf('how', ['psi', 'ordered']), '', { ...SCHEDULED, default: 'psi' }),
-    positiveLabel: option(text('label'), 'of two; default: the one that sorts last', OF_LABELS),
+    align: option(oneOf('how', ['psi', 'ordered']), 'match rows by id, or verify files that are joined', {
+      ...SCHEDULED,
+      default: 'psi',
+    }),
+    positiveLabel: option(
+      text('label'),
+      'the positive one of two classes; default: the one that sorts last',
+      OF_LABELS,
+    ),
   }),
   ...group('Training', {
     method: option(oneOf('name', ['network', 'trees', 'scorecard']), 'both parties give it', {
@@ -30,14 +37,17 @@ export const TRAINING_OPTIONS = {
     out: option(path('dir'), 'the run directory; default: fedbridge-out/ROLE', { alias: 'checkpointPath' }),
     fresh: option(onOff, 'start over instead of resuming', { negation: 'resume, whatever the config file says' }),
     initFrom: option(path('dir'), "start from this party's half of a finished run", { resume: 'content' }),
-    lr: option(positive('rate'), 'default: 0.003 with adam, 0.15 for trees', {
+    lr: option(positive('rate'), 'the learning rate; default: 0.003 with adam, 0.15 for trees', {
       setBy: 'leader by default',
       alias: 'learningRate',
     }),
     baseline: option(onOff, "also train on the leader's columns alone, to compare", { role: 'leader' }),
-    loss: option(oneOf('name', ['auto', 'bce', 'ce', 'mse']), '', { ...SCHEDULED, default: 'auto' }),
-    seed: option(whole('n'), '', { ...SCHEDULED, default: 0 }),
-    validFraction: option(fraction('share'), '', { ...SCHEDULED, default: 0.2 }),
+    loss: option(oneOf('name', ['auto', 'bce', 'ce', 'mse']), 'auto goes by the labels', {
+      ...SCHEDULED,
+      default: 'auto',
+    }),
+    seed: option(whole('n'), 'of the split and the shuffling', { ...SCHEDULED, default: 0 }),
+    validFraction: option(fraction('share'), 'held out for validation; 0 for none', { ...SCHEDULED, default: 0.2 }),
     validColumn: option(text('name'), 'a true/false column that marks the validation rows', OF_LABELS),
     weightColumn: option(text('name'), 'how much each row counts', { ...OF_LABELS, isReported: true }),
     testColumn: option(text('name'), 'a true/false column that marks rows for one final test', {
@@ -45,7 +55,10 @@ export const TRAINING_OPTIONS = {
       resume: 'fixed',
       isReported: true,
     }),
-    positiveWeight: option(positive('factor'), "on the positive class's loss", { ...OF_LABELS, isReported: true }),
+    positiveWeight: option(positive('factor'), "multiplies the positive class's loss", {
+      ...OF_LABELS,
+      isReported: true,
+    }),
     checkpointEvery: option(whole('steps', 1), 'default: as often as costs under 5%', {
       ...SCHEDULED,
       resume: 'free',

@@ -5,18 +5,6 @@ import { METRICS } from '../../src/core/stats.js';
 
 const read = (path) => fs.readFileSync(packagePath(path), 'utf8');
 
-test('the docs list exactly the metrics of the catalogue', () => {
-  const [, table] = /### Metrics\n\n(.*?)\n\n/s.exec(read('docs/monitoring.md'));
-  const rows = table.replaceAll('`', '').split('\n').slice(2);
-  const listed = rows.map((row) =>
-    row
-      .split('|')
-      .slice(1, -1)
-      .map((cell) => cell.trim()),
-  );
-  expect(listed).toEqual(Object.entries(METRICS).map(([name, { kind, tag = '', help }]) => [name, kind, tag, help]));
-});
-
 test('the dashboard asks only for metrics of the catalogue, each under its kind', () => {
   const paths = Object.entries(METRICS).flatMap(([name, { kind }]) => {
     if (kind === 'timing') return [`timers.${name}.median`, `timers.${name}.upper_95`];

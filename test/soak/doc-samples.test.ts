@@ -1,18 +1,14 @@
-// Runs the docs' commands and code as written, but on free ports.
+// Runs the docs' commands and code as written, but on free ports. tutorial.test.ts has the tutorial and the recipes.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
-import { readJson, run, start, until } from '../support/cli.js';
+import { readJson, run, start } from '../support/cli.js';
+import { blocksOf, readPage } from '../support/manual.js';
 import { freePorts } from '../support/ports.js';
 import { scratch } from '../support/scratch.js';
-
-const read = (page) => fs.readFileSync(packagePath(page), 'utf8');
-
-const blocksOf = (page, language) =>
-  [...read(page).matchAll(new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``, 'g'))].map(([, block]) => block);
 
 /** A directory that looks like a checkout to a sample. */
 function workplace() {
@@ -23,10 +19,10 @@ function workplace() {
   return cwd;
 }
 
-/** Starts each `fedbridge` line of a block. The default ports are made explicit, and then all are moved. */
-async function startBlock(block, cwd) {
+/** Runs each `fedbridge` line of a block. The default ports are made explicit, and then all are moved. */
+async function runBlock(block, cwd) {
   const first = await freePorts(7);
-  const moved = { 50051: first, 50052: first + 1, 8080: first + 2, 21000: first + 3, 22000: first + 5 };
+  const moved = { 50051: first, 50052: first + 1, 21000: first + 3, 22000: first + 5 };
   const move = (text) => text.replace(/\b\d{4,5}\b/g, (port) => moved[port] ?? port);
   const parties = block.match(/^fedbridge .*/gm).map((line) => {
     const listen = /listen/.test(line) ? '' : ` --listen ${/--role leader/.test(line) ? 50051 : 50052}`;
@@ -37,11 +33,7 @@ async function startBlock(block, cwd) {
       { cwd },
     );
   });
-  return { parties, move };
-}
-
-async function runBlock(block, cwd) {
-  for (const { exited } of (await startBlock(block, cwd)).parties) {
+  for (const { exited } of parties) {
     const { code, stderr } = await exited;
     expect(code, stderr).toBe(0);
   }
@@ -54,31 +46,22 @@ test("the README's demo runs with no flags", async () => {
 });
 
 test.each([
-  ['README.md', 1],
   ['docs/network.md', 0],
   ['docs/workers.md', 0],
 ])('the two commands of %s train a model', async (page, index) => {
   const cwd = workplace();
-  await runBlock(blocksOf(page, 'sh')[index], cwd);
+  await runBlock(blocksOf(readPage(page), 'sh')[index], cwd);
   expect(readJson(cwd, 'fedbridge-out', 'leader', 'summary.json').valid.auc).toBeGreaterThan(0.96);
 });
 
-test('training, predicting and serving, as their pages show', async () => {
-  const cwd = workplace();
-  const [[predicting], [serving]] = ['predicting', 'serving'].map((page) => blocksOf(`docs/${page}.md`, 'sh'));
-  await runBlock(blocksOf('docs/training.md', 'sh')[0], cwd);
-  await runBlock(predicting, cwd);
-  expect(fs.readFileSync(path.join(cwd, 'scores.csv'), 'utf8')).toMatch(/^id,prediction,score\nP258647,benign,/);
-
-  const { move } = await startBlock(serving, cwd);
-  const [, body, url] = /curl -d '(.*)' (.*)/.exec(serving);
-  const answer = await until(() =>
-    fetch(move(url), { method: 'POST', body }).then(
-      (reply) => reply.ok && reply.json(),
-      () => false,
-    ),
-  );
-  expect(answer.predictions).toEqual([{ id: 'P258647', prediction: 'benign', score: expect.any(Number) }]);
+test("the README's two commands train trees on two files", async () => {
+  const cwd = scratch();
+  const rows = (role) => fs.readFileSync(packagePath(`models/${role}.csv`), 'utf8');
+  fs.writeFileSync(path.join(cwd, 'bank.csv'), rows('leader').replace('label', 'y'));
+  fs.writeFileSync(path.join(cwd, 'shop.csv'), rows('follower'));
+  await runBlock(blocksOf(readPage('README.md'), 'sh')[1], cwd);
+  const { method, valid } = readJson(cwd, 'fedbridge-out', 'leader', 'summary.json');
+  expect([method, valid.auc > 0.96]).toEqual(['trees', true]);
 });
 
 test.each([
@@ -88,7 +71,7 @@ test.each([
 ])('code sample %i of the library page', async (index, output) => {
   const cwd = workplace();
   const port = await freePorts(2);
-  const sample = blocksOf('docs/library.md', 'js')[index];
+  const sample = blocksOf(readPage('docs/library.md'), 'js')[index];
   const listen = `listen: process.argv[2] === 'leader' ? ${port} : ${port + 1}, peer:`;
   fs.writeFileSync(
     path.join(cwd, 'sample.mjs'),

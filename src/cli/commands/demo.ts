@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
+import { cp } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Command } from 'commander';
+import { writeFailure } from '../../core/files.js';
 import { freePort } from '../../core/net/free-port.js';
 import { packagePath } from '../../core/package-path.js';
 import type { Role } from '../../core/role.js';
@@ -10,6 +12,15 @@ import { withDefaults } from '../../options/option.js';
 import { COMMANDS } from '../flags/commands.js';
 import { PROGRAM } from '../flags/program.js';
 import { openLogger, printLines } from '../terminal/watching.js';
+
+/** An installed package hides its files, and the tutorial needs these two. A file that is there already is kept. */
+async function copyExample(dir: string): Promise<void> {
+  for (const name of ['leader.csv', 'follower.csv']) {
+    await cp(packagePath(`models/${name}`), join(dir, name), { force: false }).catch((cause: unknown) => {
+      throw writeFailure(join(dir, name), cause);
+    });
+  }
+}
 
 export async function run(command: Command): Promise<number> {
   const { out, method } = withDefaults(COMMANDS.demo.options, command.opts());
@@ -24,6 +35,8 @@ export async function run(command: Command): Promise<number> {
   logger.info(
     'Two parties hold different measurements of the same tumours. Only the leader knows which were malignant.',
   );
+  await copyExample(join(out, 'data'));
+  logger.info(`Their two files are in ${join(out, 'data')}.`);
   const parties = [
     party('leader', '--listen', address, '--baseline'),
     party('follower', '--no-listen', '--peer', address, '--log-level', 'warn'),

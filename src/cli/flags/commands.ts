@@ -36,7 +36,7 @@ export const COMMANDS = {
   demo: {
     summary: 'run both parties here, on the bundled example',
     options: {
-      out: option(path('dir'), '', { default: 'fedbridge-out/demo' }),
+      out: option(path('dir'), "for both runs, and a copy of the example's data", { default: 'fedbridge-out/demo' }),
       method: option(TRAIN_OPTIONS.method.type, '', { default: 'network' }),
     },
   },

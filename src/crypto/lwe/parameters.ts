@@ -1,4 +1,4 @@
-// The fixed numbers of the scheme, and the limits that follow from them. docs/trees.md gives the reasons.
+// The fixed numbers of the scheme, and the limits that follow from them. docs/cryptography.md gives the reasons.
 import { publicError } from '../../core/errors.js';
 import { formatCount } from '../../core/text.js';
 

@@ -2,7 +2,7 @@
 //
 // The follower has put every row into one bin of each of its features. The leader has a pair of integers for every row,
 // and learns their sums in each bin. All that the follower receives is ring-LWE ciphertext. After a set-up in which
-// `SumsFollower` sends a hint, the leader may ask as often as it likes. docs/trees.md specifies the scheme.
+// `SumsFollower` sends a hint, the leader may ask as often as it likes. docs/cryptography.md specifies the scheme.
 import { awaitedLater } from '../../core/deferred.js';
 import { FedbridgeError } from '../../core/errors.js';
 import { arrayOf, freeArrays } from '../../core/tensor.js';

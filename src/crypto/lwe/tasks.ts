@@ -1,5 +1,5 @@
 // The pieces of work that a party hands to its threads. Each takes from a fraction of a millisecond to about 100 ms.
-// Large arguments lie in shared memory. The letters are those of docs/trees.md.
+// Large arguments lie in shared memory. The letters are those of docs/cryptography.md.
 import { randomFillSync } from 'node:crypto';
 import { COEFFICIENT_BYTES, POLYNOMIAL_BYTES, workspace } from './kernels.js';
 import {

@@ -24,7 +24,7 @@ const vocabulary = z.array(z.string());
 const encoding = z.discriminatedUnion('method', [
   // The number as it is. If it looks up an embedding, it must be below `tableRows`.
   field.extend({ method: z.literal('raw'), tableRows: size.optional() }),
-  // Standardised, with extreme values compressed. A missing value becomes 0.
+  // z = (x - center) / scale. Past 6 it becomes 6 + ln(1 + z - 6), and likewise below -6. A missing value becomes 0.
   field.extend({ method: z.literal('scale'), center: z.number(), scale: z.number().positive() }),
   // The normal score of the value's rank among the training rows. A missing value becomes 0.
   field

@@ -15,7 +15,7 @@ export const SERVE_OPTIONS = {
       isFlagOnly: true,
     }),
     httpCert: option(path('file'), 'a certificate, with which the leader answers over HTTPS', LEADER),
-    httpKey: option(path('file'), 'its key', LEADER),
+    httpKey: option(path('file'), "that certificate's key", LEADER),
     lookupUrl: option(text('url'), "the follower's service that gives its rows by id, in place of --data", FOLLOWER),
     lookupTokenFile: option(path('file'), 'a bearer token for that service', FOLLOWER),
     lookupTimeoutMs: option(seconds, 'the longest that a lookup may take (default: 2)', { ...FOLLOWER, isRare: true }),

@@ -40,7 +40,7 @@ export const NETWORK_OPTIONS = {
       ...FIXED,
       isReported: true,
     }),
-    cutWidth: option(whole('width', 1, 4096), 'the values that it sends for each row; default: 16', {
+    cutWidth: option(whole('width', 1, 4096), 'the values that the follower sends for each row; default: 16', {
       ...FIXED,
       role: 'follower',
       isReported: true,
@@ -55,7 +55,10 @@ export const NETWORK_OPTIONS = {
       resume: 'grows',
       alias: 'epochNum',
     }),
-    batchSize: option(whole('rows', 1, 2 ** 24), '', { setBy: 'leader', default: 64 }),
+    batchSize: option(whole('rows', 1, 2 ** 24), 'larger from 20,000 rows on, unless given', {
+      setBy: 'leader',
+      default: 64,
+    }),
     optimizer: option(oneOf('name', ['sgd', 'adam', 'adamw', 'adagrad']), '', {
       setBy: 'leader by default',
       default: 'adam',

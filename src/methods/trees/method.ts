@@ -1,6 +1,6 @@
 // Boosted trees that keep the labels secret, and scorecards, which are such trees of one level. The leader grows them
 // (boosting/). It learns the sums of its gradients in the follower's bins through crypto/lwe, and asks the follower for
-// the bits of each cut that it chooses (wire/). model/ has the result and its export. docs/trees.md is the specification.
+// the bits of each cut that it chooses (wire/). model/ has the result and its export. docs/cryptography.md is the specification.
 import type { Method } from '../method.js';
 import { SCORECARD_OPTIONS, TREE_OPTIONS } from './options.js';
 

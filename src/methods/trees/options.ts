@@ -16,7 +16,10 @@ export const SCORECARD_OPTIONS = group('Trees', {
   }),
   bins: option(whole('n', 2, MAX_VALUE_BINS), 'for each column, at most', { ...OF_LEADER, default: 64, isRare: true }),
   maxCuts: option(whole('n'), 'cuts disclosed for each column; 0 for no limit', { ...OF_FOLLOWER, default: 15 }),
-  histogramNoise: option(notNegative('s'), 'in units of the largest gradient', { ...OF_FOLLOWER, default: 0.25 }),
+  histogramNoise: option(notNegative('s'), 'on each sum, in units of the largest gradient', {
+    ...OF_FOLLOWER,
+    default: 0.25,
+  }),
   maxQueries: option(whole('n'), 'queries answered in a run; 0 for no limit', { ...OF_FOLLOWER, default: 0 }),
   shareNames: option(onOff, "tell the leader the columns' names, and a scorecard's bins", OF_FOLLOWER),
 });

@@ -1,4 +1,4 @@
-// The shape of an evaluation, as `summary.json` and `predict --metrics` hold it. docs/evaluating.md defines each figure.
+// The shape of an evaluation, as `summary.json` and `predict --metrics` hold it. docs/scoring.md defines each figure.
 import * as z from 'zod';
 
 /** JSON stores a figure that has overflowed as null. */

@@ -14,7 +14,7 @@ const SLOW_LINK_SHARE = 1 / 3;
 const FAR_MS_PER_STEP = 5;
 /** Reading for less than this is not worth any advice. */
 const NOTICED_SECONDS = 2;
-/** Up to one query for this many rows, the leader recovers few of them. docs/security.md has the figures. */
+/** Up to one query for this many rows, the leader recovers few of them. docs/benchmarks.md has the figures. */
 const ROWS_PER_SAFE_QUERY = 50;
 const TREES_FINDING =
   'Every gradient was encrypted. The follower learnt which of its cuts were chosen, which hints at how its own columns predict the label.';

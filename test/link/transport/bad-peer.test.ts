@@ -13,7 +13,7 @@ const head = (fields) => {
 const opening = (...parts) => frame({ parts: [start, ...parts] });
 const hangUpOf = ({ stream }) => new Promise((resolve) => stream.on('status', resolve));
 
-/** Connects as docs/protocol.md says. */
+/** Connects as link.proto says. */
 async function connectByHand(options) {
   const { address, connecting } = await waitingLeader(options);
   await vi.waitFor(() => openLane(address, { token: 'not yet' }));

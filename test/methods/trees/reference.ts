@@ -1,4 +1,4 @@
-// A plain trainer on pooled rows, written from docs/trees.md. It has no histogram, no subtraction and no encryption: it
+// A plain trainer on pooled rows, written from docs/cryptography.md. It has no histogram, no subtraction and no encryption: it
 // tries each cut on every row. It shares only the bins' edges and the stream of random numbers with the real one.
 import { deriveSeed, Random } from '../../../src/core/random.js';
 

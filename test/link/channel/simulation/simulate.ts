@@ -1,3 +1,6 @@
+// Runs two real bridges and channels, with the real frame codec, on a virtual clock. Only gRPC and the dialling loop are
+// stand-ins. One seed chooses the limits, delays, cuts, outages and crashes. Every run checks that each message arrives once,
+// in order and intact, that the memory bounds hold, that progress resumes after the faults, and that no timer is left.
 import assert from 'node:assert/strict';
 import { FedbridgeError } from '../../../../src/core/errors.js';
 import { Random } from '../../../../src/core/random.js';
