@@ -11,13 +11,13 @@ import type { Bridge, BridgeOptions } from '../../link/connect.js';
 import type { Party, TrainingOptions } from '../../methods/method.js';
 import type { Given } from '../../options/option.js';
 import { runDirectoryOf } from '../../options/training.js';
-import { mostWorkers } from '../../options/workers.js';
 import type { JobContext } from '../../run/context.js';
 import type { Summary } from '../../run/summary.js';
 import { lengthOptionOf } from '../../run/training/schedule.js';
 import { asMaster, asWorker, clusterSettings } from '../common/cluster.js';
 import type { Job } from '../common/run-job.js';
-import { methodOf, TRAIN_OPTIONS } from './options.js';
+import { TRAIN_OPTIONS } from './options.js';
+import { hasTooManyWorkers, refuseWorkers } from './refuse-workers.js';
 import { prepareTraining, readParty } from './setup.js';
 import type { Training } from './setup.js';
 import { TrainingRun } from './training-run.js';
@@ -32,12 +32,8 @@ export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summar
 
   check(options) {
     checkLaunchFlags(options);
-    const method = methodOf(options);
-    if (mostWorkers(options) > 1 && !method.supportsWorkers) {
-      throw invalidArgument(
-        `--method ${method.name} has one worker a party, which uses every core. Leave out --workers.`,
-      );
-    }
+    // `run` refuses these, since it can tell the peer. They need no directory.
+    if (hasTooManyWorkers(options)) return undefined;
     if (options.weightColumn !== undefined && options.labelEpsilon !== undefined) {
       throw invalidArgument('Weights can give labels away, so --label-epsilon does not hold with --weight-column.');
     }
@@ -47,6 +43,7 @@ export const trainJob: Job<TrainingOptions & Given<typeof TRAIN_OPTIONS>, Summar
   },
 
   async run(given, context) {
+    if (hasTooManyWorkers(given)) return refuseWorkers(given, context);
     const options = given.exportModel === false ? { ...given, exportPath: undefined } : given;
     warnOfLaunchFlags(options, context.logger);
     const party = await readParty(options, context);

@@ -188,13 +188,27 @@ describe('refusals', () => {
     );
   });
 
-  test.each(ROLES)('the %s with several workers', async (role) => {
-    const options = { ...(await pairOptions())[role], method: 'scorecard', workers: 2, workerRank: 0 };
-    expectError(
-      await runJob(trainJob, options).catch((error) => error),
-      'INVALID_ARGUMENT',
-      /--method scorecard has one worker/,
+  test('several workers, when there is no peer to tell', async () => {
+    const options = { ...(await pairOptions()).leader, method: 'scorecard', workers: 2, startTimeoutMs: 50 };
+    for (const workerRank of [0, 1]) {
+      const error = await runJob(trainJob, { ...options, workerRank }).catch((caught) => caught);
+      expectError(error, 'INVALID_ARGUMENT', /--method scorecard has one worker/);
+    }
+  });
+
+  test.each([
+    [2, 1, 'trees'],
+    [1, 2, 'scorecard'],
+    [2, 2, 'trees'],
+  ])('%i and %i workers with %s, on both sides', async (leader, follower, method) => {
+    const options = await pairOptions({ method, leader: { workers: leader }, follower: { workers: follower } });
+    const failures = ROLES.map((role) =>
+      runJob(trainJob, { ...options[role], out: scratch() }).catch((error) => error),
     );
+    for (const [at, error] of (await Promise.all(failures)).entries()) {
+      const code = [leader, follower][at] > 1 ? 'INVALID_ARGUMENT' : 'PEER_FAILED';
+      expectError(error, code, new RegExp(`--method ${method} has one worker a party.*Leave out --workers\\.$`));
+    }
   });
 
   test.each(ROLES)("the %s finds that its peer speaks Fedlearner's protocol", async (role) => {
