@@ -2,8 +2,6 @@ import type { BridgeOptions } from '../link/connect.js';
 import type { Address } from '../core/net/address.js';
 import type { Logger } from '../core/logger.js';
 
-export const MAX_WORKERS = 1024;
-
 /** How the workers of one party find and trust each other. None of it is shared with the peer. */
 export interface ClusterSettings {
   rank: number;

@@ -10,9 +10,9 @@ import { bearerOf, readBody } from '../core/net/http.js';
 import { ANY_HOST, listenOn } from '../core/net/listen.js';
 import { flagOf, parseJson, printable } from '../core/text.js';
 import { tokensMatch } from '../core/net/token.js';
+import { MAX_WORKERS } from '../options/workers.js';
 import { MAX_NOTICE_BYTES, showsCertificate } from './notices.js';
 import type { Assignment, Member, Notice, Registration, Report } from './notices.js';
-import { MAX_WORKERS } from './settings.js';
 import type { ClusterSettings } from './settings.js';
 
 /** How long the master stays after the end, for workers that have not been told yet. */

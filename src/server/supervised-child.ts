@@ -6,7 +6,7 @@ import { FedbridgeError, messageOf } from '../core/errors.js';
 
 /** Tells a child that its IPC channel leads to a supervisor, and not to some other parent that may let go of it. */
 const SUPERVISED_VARIABLE = 'FEDBRIDGE_SUPERVISED';
-const ORPHAN_GRACE_MS = 3000;
+export const ORPHAN_GRACE_MS = 3000;
 
 export type OutputStream = 'stdout' | 'stderr';
 
@@ -17,6 +17,15 @@ export interface ChildExit {
 }
 
 export const exitCodeOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
+
+/** Kills a child that was started `detached`, with all that it started in turn. */
+export function killGroup({ pid }: ChildProcess): void {
+  try {
+    if (pid) process.kill(-pid, 'SIGKILL');
+  } catch {
+    // All of them have ended already.
+  }
+}
 
 export function startChild(
   args: string[],

@@ -9,17 +9,18 @@ import { type ChildExit, type OutputStream, exitCodeOf, startChild } from './sup
 export { exitWithSupervisor } from './supervised-child.js';
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
-const EXIT_FAILED = 1;
-const EXIT_BAD_INPUT = 2;
+export const EXIT_FAILED = 1;
+export const EXIT_BAD_INPUT = 2;
+export const EXIT_TRY_AGAIN = 138;
 /** Exits that a child chose and that retrying will not change. Any other is 138, for a lost peer, or a crash. */
-const FINAL_CODES = [0, EXIT_FAILED, EXIT_BAD_INPUT, ...STOP_SIGNALS.map(exitCodeOf)];
+export const FINAL_CODES = [0, EXIT_FAILED, EXIT_BAD_INPUT, ...STOP_SIGNALS.map(exitCodeOf)];
 
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 30_000;
 /** How long the other children get to report one child's failure and exit; also the time from SIGTERM to SIGKILL. */
-const FAILURE_GRACE_MS = 3000;
+export const FAILURE_GRACE_MS = 3000;
 /** For the children to finish a step and write a checkpoint after a signal. */
-const SIGNAL_GRACE_MS = 120_000;
+export const SIGNAL_GRACE_MS = 120_000;
 /** Under `npm run`, one Ctrl-C arrives twice within this time: from the terminal, and passed on by npm. */
 const SIGNAL_ECHO_MS = 100;
 
@@ -46,6 +47,22 @@ export interface SupervisorOptions {
   endsWithFirst?: boolean;
 }
 
+/** Restarts are numbered from 1. */
+export const backoffMsBefore = (restart: number): number =>
+  Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (restart - 1));
+
+/** Handles SIGINT and SIGTERM, until the function that it returns is called. */
+export function onStopSignals(handle: (signal: NodeJS.Signals) => void): () => void {
+  let lastAtMs = -Infinity;
+  const listener = (signal: NodeJS.Signals): void => {
+    if (performance.now() - lastAtMs < SIGNAL_ECHO_MS) return;
+    lastAtMs = performance.now();
+    handle(signal);
+  };
+  for (const signal of STOP_SIGNALS) process.on(signal, listener);
+  return () => STOP_SIGNALS.forEach((signal) => process.off(signal, listener));
+}
+
 /** Runs the children until all have ended, and gives the exit code for the whole. */
 export function supervise(children: ChildSpec[], options: SupervisorOptions): Promise<number> {
   return new Supervisor(options).run(children);
@@ -59,15 +76,14 @@ class Supervisor {
   private exitCode = 0;
   private isDone = false;
   private firstSignal?: NodeJS.Signals;
-  private lastSignalAtMs = -Infinity;
 
   constructor(private readonly options: SupervisorOptions) {}
 
   async run(children: ChildSpec[]): Promise<number> {
     setMaxListeners(children.length, this.ending.signal); // All of them may be backing off at once.
-    for (const signal of STOP_SIGNALS) process.on(signal, this.handleSignal);
+    const stopListening = onStopSignals((signal) => this.handleSignal(signal));
     const results = await Promise.allSettled(children.map((child, at) => this.superviseOne(child, at === 0)));
-    for (const signal of STOP_SIGNALS) process.off(signal, this.handleSignal);
+    stopListening();
     this.timers.forEach(clearTimeout);
     for (const result of results) if (result.status === 'rejected') throw result.reason;
     return this.exitCode;
@@ -100,7 +116,7 @@ class Supervisor {
         logger.error(`${spec.label} ${description}.${advice}`);
         return code;
       }
-      const backoffMs = Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** restarts);
+      const backoffMs = backoffMsBefore(restarts + 1);
       logger.warn(
         `${spec.label} ${description}. Restart ${restarts + 1} of ${maxRestarts} in ${formatDuration(backoffMs)}.`,
       );
@@ -135,15 +151,12 @@ class Supervisor {
     this.signalAllAfter(2 * FAILURE_GRACE_MS, 'SIGKILL');
   }
 
-  private readonly handleSignal = (signal: NodeJS.Signals): void => {
-    const nowMs = performance.now();
-    if (nowMs - this.lastSignalAtMs < SIGNAL_ECHO_MS) return;
-    this.lastSignalAtMs = nowMs;
+  private handleSignal(signal: NodeJS.Signals): void {
     this.signalAllAfter(this.firstSignal ? FAILURE_GRACE_MS : SIGNAL_GRACE_MS, 'SIGKILL');
     this.firstSignal ??= signal;
     this.ending.abort();
     this.signalAll(signal);
-  };
+  }
 
   private signalAll(signal: NodeJS.Signals): void {
     for (const child of this.running) child.kill(signal);

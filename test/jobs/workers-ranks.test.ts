@@ -3,6 +3,7 @@ import { withOwnAddresses, withScheduledRank } from '../../src/cli/flags/ranks.j
 
 test.each([
   [{}, { OMPI_COMM_WORLD_RANK: '2', OMPI_COMM_WORLD_SIZE: '4', SLURM_PROCID: '0', SLURM_STEP_NUM_TASKS: '1' }, [2, 4]],
+  [{}, { PMI_RANK: '2', PMI_SIZE: '4', SLURM_PROCID: '0', SLURM_STEP_NUM_TASKS: '1' }, [2, 4]],
   [{}, { SLURM_PROCID: '1', SLURM_STEP_NUM_TASKS: '3' }, [1, 3]],
   [{}, { SLURM_PROCID: '0', SLURM_NTASKS: '3' }, [undefined, undefined]],
   [{ workers: 5 }, { JOB_COMPLETION_INDEX: '4' }, [4, 5]],

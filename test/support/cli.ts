@@ -34,10 +34,10 @@ export async function until(condition, describe = () => String(condition)) {
  * Starts the built program, which is killed with its children when the current test ends. `args` may hold objects of
  * flags, and `prefix` is a command to run it under. `exited` resolves to `{ code, signal, stdout, stderr }`.
  */
-export function start(args, { env, cwd = scratch(), prefix = [], program = PROGRAM } = {}) {
+export function start(args, { env, cwd = scratch(), prefix = [], runtime = process.execPath, program = PROGRAM } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !READ_BY_THE_PROGRAM.test(name));
   const words = args.flatMap((arg) => (typeof arg === 'object' ? toArguments(arg) : String(arg)));
-  const [command, ...rest] = [...prefix, process.execPath, program, ...words];
+  const [command, ...rest] = [...prefix, runtime, program, ...words];
   const child = spawn(command, rest, {
     cwd,
     env: { ...Object.fromEntries(inherited), ORT_DISABLE_TELEMETRY: '1', ...env },

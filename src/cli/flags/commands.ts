@@ -10,6 +10,7 @@ import { FEDLEARNER_LINK_OPTIONS, LINK_OPTIONS, WATCHING_OPTIONS } from '../../o
 import { group, option } from '../../options/option.js';
 import type { OptionTable } from '../../options/option.js';
 import { onOff, path, seconds, text, whole } from '../../options/values.js';
+import { HOST_OPTIONS } from '../../server/hosts/options.js';
 
 export interface CommandSchema {
   summary: string;
@@ -107,9 +108,13 @@ export const COMMANDS = {
     summary: "run and supervise one party's workers",
     argument: '<command...>',
     options: {
-      workers: option(whole('n'), '', { default: 1 }),
+      workers: option(whole('n'), 'default: 1, or the slots that the script lists at first'),
       maxRestarts: option(whole('k'), 'for each worker', { default: 10 }),
+      ...HOST_OPTIONS,
     },
-    examples: ['fedbridge launch --workers 4 -- train --role leader --listen 51000 --peer localhost:52000'],
+    examples: [
+      'fedbridge launch --workers 4 -- train --role leader --listen 51000 --peer localhost:52000',
+      'fedbridge launch --host-discovery-script hosts.sh --min-workers 2 --max-workers 8 -- train --config party.json',
+    ],
   },
 } satisfies Record<string, CommandSchema>;

@@ -8,6 +8,8 @@ import type { WorkerOptions } from '../../options/workers.js';
 /** Each scheduler's variables for a process's rank and for their count, the innermost scheduler first. */
 const SCHEDULERS = [
   { rank: 'OMPI_COMM_WORLD_RANK', count: 'OMPI_COMM_WORLD_SIZE' },
+  // MPICH, and those built on it, such as Intel MPI.
+  { rank: 'PMI_RANK', count: 'PMI_SIZE' },
   // Only srun sets the step's count. A batch script itself has a rank too, and is no worker.
   { rank: 'SLURM_PROCID', count: 'SLURM_STEP_NUM_TASKS' },
   { rank: 'JOB_COMPLETION_INDEX' },
@@ -56,12 +58,14 @@ function firstHost(nodeList: string): string {
   return nodeList.replace(/\[(\d+)[^\]]*\]/g, '$1').split(',')[0];
 }
 
-/** All workers of a party work out the same address, and other jobs most likely another. */
-function defaultMasterAddress({ role, peer, listen }: RankFlags, env: NodeJS.ProcessEnv): string {
+/** All workers of a party work out the same port, and other jobs most likely another. */
+export function defaultMasterPort({ role, peer, listen }: RankFlags): number {
+  return MASTER_PORTS.first + (deriveSeed(JSON.stringify([role, peer, listen])).readUInt32LE() % MASTER_PORTS.count);
+}
+
+function defaultMasterAddress(flags: RankFlags, env: NodeJS.ProcessEnv): string {
   const isSpread = Number(env.SLURM_STEP_NUM_NODES) > 1 && env.SLURM_STEP_NODELIST;
-  const port =
-    MASTER_PORTS.first + (deriveSeed(JSON.stringify([role, peer, listen])).readUInt32LE() % MASTER_PORTS.count);
-  return `${isSpread ? firstHost(env.SLURM_STEP_NODELIST ?? '') : '127.0.0.1'}:${port}`;
+  return `${isSpread ? firstHost(env.SLURM_STEP_NODELIST ?? '') : '127.0.0.1'}:${defaultMasterPort(flags)}`;
 }
 
 export function withOwnAddresses<Flags extends RankFlags>(flags: Flags, env: NodeJS.ProcessEnv): Flags {

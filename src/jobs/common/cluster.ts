@@ -1,11 +1,10 @@
 // What training and prediction share in running a party's workers.
 import { invalidArgument, toFedbridgeError } from '../../core/errors.js';
-import { MAX_WORKERS } from '../../cluster/settings.js';
 import type { ClusterSettings } from '../../cluster/settings.js';
 import { isLoopback, parseAddress } from '../../core/net/address.js';
 import { deriveSeed } from '../../core/random.js';
 import { linkSettings } from '../../link/transport/net/settings.js';
-import { mostWorkers } from '../../options/workers.js';
+import { workerCounts } from '../../options/workers.js';
 import type { JobOptions } from '../../run/context.js';
 import type { StopRequest } from '../../run/stop-request.js';
 import { Worker } from '../../cluster/worker.js';
@@ -15,13 +14,8 @@ import { localToken } from '../../cluster/local-token.js';
 
 /** Undefined for a party of one worker. */
 export function clusterSettings(options: JobOptions): ClusterSettings | undefined {
-  const maxWorkers = mostWorkers(options);
-  const { workers = maxWorkers, minWorkers = workers, workerRank: rank = 0, masterAddr, clusterToken, role } = options;
-  if (!(minWorkers >= 1 && minWorkers <= workers && workers <= maxWorkers && maxWorkers <= MAX_WORKERS)) {
-    throw invalidArgument(
-      `The counts must rise from 1 through --min-workers, --workers and --max-workers to at most ${MAX_WORKERS}.`,
-    );
-  }
+  const { workers, minWorkers, maxWorkers } = workerCounts(options);
+  const { workerRank: rank = 0, masterAddr, clusterToken, role } = options;
   if (maxWorkers === 1) return undefined;
   if (rank >= maxWorkers)
     throw invalidArgument(`--worker-rank ${rank} is too high for ${maxWorkers} workers, whose ranks start at 0.`);

@@ -82,6 +82,8 @@ export interface LinkSettings extends CommonSettings {
 }
 
 const DEFAULT_PORTS = { leader: 50051, follower: 50052 };
+export const DEFAULT_START_TIMEOUT_MS = 600_000;
+export const DEFAULT_HEARTBEAT_TIMEOUT_MS = 30_000;
 export const SHORTEST_HEARTBEAT_TIMEOUT_MS = 100;
 const MAX_TOKEN_BYTES = 1024;
 
@@ -151,8 +153,8 @@ export function linkSettings(options: LinkOptions): LinkSettings {
     token,
     protocol,
     tls: options.tls && loadTls(options.tls, route?.address.host),
-    startTimeoutMs: atLeast(1, options.startTimeoutMs ?? 600_000, 'startTimeoutMs'),
-    heartbeatTimeoutsMs: { fedbridge: heartbeat(30_000), fedlearner: heartbeat(120_000) },
+    startTimeoutMs: atLeast(1, options.startTimeoutMs ?? DEFAULT_START_TIMEOUT_MS, 'startTimeoutMs'),
+    heartbeatTimeoutsMs: { fedbridge: heartbeat(DEFAULT_HEARTBEAT_TIMEOUT_MS), fedlearner: heartbeat(120_000) },
     receiveTimeoutMs: atLeast(1, options.receiveTimeoutMs ?? 1_200_000, 'receiveTimeoutMs'),
     streamQueueSize: atLeast(1, options.streamQueueSize ?? 1024, 'streamQueueSize'),
     maxBufferedBytes: atLeast(1, options.maxBufferedBytes ?? 2 ** 26, 'maxBufferedBytes'),
