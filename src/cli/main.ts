@@ -3,7 +3,7 @@ import { setFlagsFromString } from 'node:v8';
 import { CommanderError } from 'commander';
 import type { Command } from 'commander';
 import { toFedbridgeError } from '../core/errors.js';
-import { exitWithSupervisor } from '../server/supervised-child.js';
+import { exitWithSupervisor } from '../supervision/supervised-child.js';
 import { exitCodeOf } from './terminal/exit-codes.js';
 import { parseCommand } from './flags/program.js';
 

@@ -10,7 +10,7 @@ import { FEDLEARNER_LINK_OPTIONS, LINK_OPTIONS, WATCHING_OPTIONS } from '../../o
 import { group, option } from '../../options/option.js';
 import type { OptionTable } from '../../options/option.js';
 import { onOff, path, seconds, text, whole } from '../../options/values.js';
-import { HOST_OPTIONS } from '../../server/hosts/options.js';
+import { HOST_OPTIONS } from '../../supervision/hosts/options.js';
 
 export interface CommandSchema {
   summary: string;

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { silentLogger } from '../../src/core/logger.js';
 import { abortJob, wasAborted } from '../../src/run/control/control-client.js';
-import { supervise } from '../../src/server/supervisor.js';
+import { supervise } from '../../src/supervision/supervisor.js';
 import { fixture, scratch } from '../support/scratch.js';
 import { startFixture } from '../support/fixture-process.js';
 

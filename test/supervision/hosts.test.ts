@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { discoverHosts, parseListing } from '../../src/server/hosts/discovery.js';
-import { HostPool } from '../../src/server/hosts/host-pool.js';
-import { plan } from '../../src/server/hosts/placement.js';
-import { commandOn } from '../../src/server/hosts/remote-worker.js';
+import { discoverHosts, parseListing } from '../../src/supervision/hosts/discovery.js';
+import { HostPool } from '../../src/supervision/hosts/host-pool.js';
+import { plan } from '../../src/supervision/hosts/placement.js';
+import { commandOn } from '../../src/supervision/hosts/remote-worker.js';
 import { shellScript } from '../support/hosts.js';
 import { scratchFile } from '../support/scratch.js';
 

@@ -55,7 +55,7 @@ export class RemoteWorker {
     remoteShell: string | undefined,
     private readonly onStart: () => void,
   ) {
-    const agent = [process.execPath, packagePath('dist/server/hosts/agent.js')];
+    const agent = [process.execPath, packagePath('dist/supervision/hosts/agent.js')];
     const [program, ...args] = commandOn(host, agent, remoteShell);
     // Outside the terminal's process group, Ctrl-C does not cut the connection before the worker has its checkpoint.
     this.shell = spawn(program, args, { detached: true });
