@@ -10,6 +10,7 @@ export default tseslint.config(
   // AssemblyScript has types and decorators of its own, which its compiler checks.
   { ignores: ['.ci/tools', 'dist', 'fedbridge-out', 'src/**/gen', 'src/**/*.as.ts', 'test/fixtures'] },
   { languageOptions: { globals: globals.node } },
+  { files: ['web/**'], languageOptions: { globals: globals.browser } },
   js.configs.recommended,
   tseslint.configs.recommended,
   {

@@ -21,9 +21,13 @@ entries['bundle/bridge'] = 'src/link/connect.ts';
 
 const packageFolderOf = (path) => /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/.exec(path)?.[0];
 
+const { dependencies, optionalDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const INSTALLED = Object.keys({ ...dependencies, ...optionalDependencies });
+
+/** Only what is installed with the package may stay outside. The bundler's own helpers, for one, are not. */
 function staysOutside(specifier, importer, isResolved) {
   if (isResolved || !importer || packageFolderOf(importer)) return false;
-  return !specifier.startsWith('.') && !BUNDLED_PACKAGES.test(specifier);
+  return INSTALLED.some((name) => `${specifier}/`.startsWith(`${name}/`)) && !BUNDLED_PACKAGES.test(specifier);
 }
 
 function licenceOf(folder) {

@@ -4,6 +4,7 @@ import { CommanderError } from 'commander';
 import type { Command } from 'commander';
 import { toFedbridgeError } from '../core/errors.js';
 import { exitWithSupervisor } from '../supervision/supervised-child.js';
+import { HOSTED_VARIABLE } from '../server/child/messages.js';
 import { exitCodeOf } from './terminal/exit-codes.js';
 import { parseCommand } from './flags/program.js';
 
@@ -19,8 +20,14 @@ function report(caught: unknown): number {
 
 async function main(): Promise<number> {
   const command = parseCommand(process.argv.slice(2));
-  // Each command loads only what it needs, which keeps start-up short.
-  const { run } = (await import(`./commands/${command.name()}.js`)) as { run: (command: Command) => Promise<number> };
+  if (process.env[HOSTED_VARIABLE] && process.send) {
+    const { receiveJobOptions } = await import('../server/child/hosted-job.js');
+    for (const [name, value] of Object.entries(await receiveJobOptions()))
+      command.setOptionValueWithSource(name, value, 'cli');
+  }
+  // Each command loads only what it needs, which keeps start-up short. One file runs all the verbs of a command.
+  const name = command.parent?.parent ? command.parent.name() : command.name();
+  const { run } = (await import(`./commands/${name}.js`)) as { run: (command: Command) => Promise<number> };
   // A step's tensors live outside V8's heap but count towards its limit. With a heap as small as ours, V8 would then
   // collect all of it every few steps. This is the largest growth that V8 would choose by itself. It is set
   // after the imports, since a changed flag makes V8 reject the compiled code that Node ships for its own modules.

@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync } from 'node:fs';
+import { lstatSync, mkdirSync, readFileSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -52,7 +52,39 @@ export async function writeAtomically(
   }
 }
 
-async function syncDirectory(path: string): Promise<void> {
+/** Adds a line to a file for its owner alone. If a crash has cut the last line short, that is ended first. */
+export async function appendLine(path: string, line: string, { flush = true } = {}): Promise<void> {
+  try {
+    const file = await open(path, 'a+', 0o600);
+    try {
+      const { size } = await file.stat();
+      const { buffer: last } = await file.read(Buffer.from('\n'), 0, 1, Math.max(0, size - 1));
+      await file.appendFile(`${last.toString() === '\n' ? '' : '\n'}${line}\n`);
+      if (flush) await file.datasync();
+      if (size === 0) await syncDirectory(dirname(path));
+    } finally {
+      await file.close();
+    }
+  } catch (cause) {
+    throw writeFailure(path, cause);
+  }
+}
+
+/** Reads a file of settings. The error's message completes a sentence that has named the file. */
+export function readJsonObject(path: string): Record<string, unknown> {
+  let json: unknown;
+  try {
+    json = JSON.parse(new TextDecoder().decode(readFileSync(path)));
+  } catch (cause) {
+    if (!(cause instanceof SyntaxError)) throw cause;
+    // A parser's message quotes the file, which may hold a token.
+    throw new Error(`it is not JSON${/ at position \d+/.exec(cause.message)?.[0] ?? ''}.`);
+  }
+  if (typeof json === 'object' && json !== null && !Array.isArray(json)) return json as Record<string, unknown>;
+  throw new Error('it must be an object.');
+}
+
+export async function syncDirectory(path: string): Promise<void> {
   if (process.platform === 'win32') return; // Windows cannot open a directory.
   const directory = await open(path, 'r');
   await directory.sync().finally(() => directory.close());

@@ -36,6 +36,12 @@ export const METRICS = {
   'serve.reloads': { kind: 'count', help: 'Reloads: ok or refused', tag: 'outcome' },
   'serve.drifted_columns': { kind: 'gauge', help: "How many of this party's columns differ from training" },
   'serve.drift': { kind: 'gauge', help: '1 while a column differs from training, and 0 afterwards', tag: 'column' },
+  'server.jobs': { kind: 'gauge', help: 'Jobs that are awaiting-approval, queued or running', tag: 'state' },
+  'server.ended': { kind: 'count', help: 'Jobs that ended: done, failed, cancelled or rejected', tag: 'state' },
+  'server.queue_wait': { kind: 'timing', help: "From a job's submission to its first start, ms" },
+  'server.restarts': { kind: 'count', help: 'Times that a job was started again' },
+  'server.reserved_bytes': { kind: 'gauge', help: 'Memory that is reserved for jobs' },
+  'server.linked': { kind: 'gauge', help: "1 while the peer's server is connected, and otherwise 0" },
   'process.cpu_percent': { kind: 'gauge', help: 'CPU used by the process, where 100 is one core' },
   'process.memory_bytes': { kind: 'gauge', help: 'Resident memory of the process' },
 } as const satisfies Record<string, { kind: 'count' | 'gauge' | 'timing'; help: string; tag?: string }>;

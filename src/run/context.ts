@@ -5,10 +5,11 @@ import type { Bridge, BridgeOptions } from '../link/connect.js';
 import type { LinkOptions } from '../link/transport/net/settings.js';
 import type { WorkerOptions } from '../options/workers.js';
 import type { JobObserver } from './events.js';
+import type { Hosting } from './hosting.js';
 import type { StopRequest } from './stop-request.js';
 
 /** The options that every job has. */
-export type JobOptions = LinkOptions & WorkerOptions;
+export type JobOptions = LinkOptions & WorkerOptions & { hosting?: Hosting };
 
 export interface ReconnectOptions {
   /** Changes to the job's link options. It is asked before each attempt. */

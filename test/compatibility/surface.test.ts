@@ -66,7 +66,7 @@ function describeTypes() {
 const withSortedUnions = (line) => line.replace(/"\w+"( \| "\w+")+/g, (union) => union.split(' | ').sort().join(' | '));
 /** A metric that is added gets a line of its own under `MetricName`, and leaves the released line of `record` as it is. */
 const withoutLaterMetrics = (line) =>
-  line.startsWith('Stats.record') ? line.replace(/ \| "serve\.(?!latency|requests)\w+"/g, '') : line;
+  line.startsWith('Stats.record') ? line.replace(/ \| "(server\.|serve\.(?!latency|requests))\w+"/g, '') : line;
 const asFile = (lines) => `${lines.map(withoutLaterMetrics).map(withSortedUnions).toSorted().join('\n')}\n`;
 
 test('the declarations compile in a strict project', () => {
@@ -82,9 +82,9 @@ test('the public types', () => expect(asFile(describeTypes())).toMatchFileSnapsh
 test('the commands and flags', () => {
   const describe = ({ flags, argChoices, envVar }) =>
     [flags.replace(/<.*>/, 'VALUE'), argChoices?.join('|'), envVar].filter(Boolean).join(' ');
-  const lines = buildProgram().commands.flatMap((command) =>
-    command.options.map((option) => `${command.name()} ${describe(option)}`),
-  );
+  const linesOf = (command) =>
+    [...command.options.map(describe), ...command.commands.flatMap(linesOf)].map((line) => `${command.name()} ${line}`);
+  const lines = buildProgram().commands.flatMap(linesOf);
   return expect(asFile(lines)).toMatchFileSnapshot('__snapshots__/flags.txt');
 });
 

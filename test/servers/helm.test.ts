@@ -5,10 +5,11 @@ import path from 'node:path';
 import { loadAll } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
+import { JobClient } from '../../src/index.js';
 import { generateKeyPair } from '../../src/jobs/keygen.js';
 import { clientOf, followerRow, leaderRow, lookupService } from '../jobs/serve/support.js';
 import { QUICK, predictBoth, trainBoth } from '../jobs/support.js';
-import { PROGRAM, metricsOf, readJson, start } from '../support/cli.js';
+import { PROGRAM, metricsOf, readJson, start, until } from '../support/cli.js';
 import { freePorts } from '../support/ports.js';
 import { fixture, scratch, scratchFile } from '../support/scratch.js';
 import { customers, writeTables } from '../support/tables.js';
@@ -27,6 +28,8 @@ const EXISTING = {
 
 const SERVING = { command: 'serve', run: { existingClaim: 'our-run' }, serve: { httpTokenSecret: 'callers' } };
 
+const SERVER = { command: 'server', server: { policy: { datasets: {} } } };
+
 function helm(args, values) {
   const file = scratchFile(JSON.stringify({ ...LEAST, ...values }), 'values.json');
   // Without a configuration, helm can reach no cluster.
@@ -40,18 +43,19 @@ function helm(args, values) {
 function render(values, release = 'bank') {
   const { status, stdout, stderr } = helm(['template', release, '--namespace', 'ml'], values);
   expect(status, stderr).toBe(0);
-  const kinds = { Job: [], StatefulSet: [], Service: [], Secret: [], PersistentVolumeClaim: [] };
+  const kinds = { Job: [], StatefulSet: [], Service: [], Secret: [], ConfigMap: [], PersistentVolumeClaim: [] };
   for (const object of loadAll(stdout).filter(Boolean)) kinds[object.kind].push(object);
   const [{ spec }] = [...kinds.Job, ...kinds.StatefulSet];
   return { ...kinds, job: spec, pod: spec.template.spec };
 }
 
-function mountVolumes({ pod, Secret }) {
+function mountVolumes({ pod, Secret, ConfigMap }) {
   const root = scratch();
-  for (const { name, mountPath } of pod.containers[0].volumeMounts) {
+  for (const { name, mountPath, subPath } of pod.containers[0].volumeMounts) {
     const dir = path.join(root, mountPath);
     const { secret, persistentVolumeClaim } = pod.volumes.find((volume) => volume.name === name);
-    fs.mkdirSync(dir, { recursive: true });
+    if (subPath) fs.writeFileSync(dir, ConfigMap[0].data[subPath].replaceAll('"/data/', `"${root}/data/`));
+    else fs.mkdirSync(dir, { recursive: true });
     if (persistentVolumeClaim?.claimName === 'parity') fs.cpSync(fixture('parity'), dir, { recursive: true });
     if (!secret) continue;
     const { data } = Secret.find(({ metadata }) => metadata.name === secret.secretName);
@@ -86,7 +90,7 @@ async function tlsOfBoth() {
   return { leader: tls(bank, shop), follower: tls(shop, bank) };
 }
 
-test.each([{}, EXISTING, SERVING, { workers: 2, listen: { serviceType: 'LoadBalancer' } }])(
+test.each([{}, EXISTING, SERVING, SERVER, { workers: 2, listen: { serviceType: 'LoadBalancer' } }])(
   'it lints: %j',
   (values) => {
     const { status, stdout } = helm(['lint', '--strict'], values);
@@ -110,6 +114,8 @@ test.each([
   [{ ...SERVING, workers: 2 }, /serve.replicas/],
   [{ ...SERVING, role: 'follower' }, /either data.path or serve.lookupUrl/],
   [{ ...SERVING, peer: 'shop:1', serve: { ...SERVING.serve, replicas: 2 } }, /a peer of its own/],
+  [{ command: 'server' }, /server.policy/],
+  [{ ...SERVER, data: EXISTING.data }, /Name the data in server.policy/],
   [{ args: ['--fresh'] }, /every restart would start over/],
 ])('it refuses %j', (values, message) => {
   const { status, stderr } = helm(['template', 'bank'], values);
@@ -241,4 +247,34 @@ test('two pairs of replicas, run as rendered, pass their probes and score behind
     selector: { 'apps.kubernetes.io/pod-index': '1' },
     publishNotReadyAddresses: true,
   });
+});
+
+test('two job servers, run as rendered, pass their probes and run a job', async () => {
+  const [port, tls] = [await freePorts(), await tlsOfBoth()];
+  const [leader, follower] = ['leader', 'follower'].map((role) => {
+    const policy = { maxJobs: 2, datasets: { rows: { flags: { data: `/data/${role}.csv` }, allow: ['match'] } } };
+    const link =
+      role === 'leader'
+        ? { listen: { port, serviceType: 'LoadBalancer' } }
+        : { peer: `127.0.1.1:${port}`, listen: { enabled: false } };
+    const chart = render({
+      ...SERVER,
+      ...link,
+      role,
+      insecure: false,
+      tls: tls[role],
+      data: { existingClaim: 'parity' },
+      server: { policy },
+    });
+    const root = mountVolumes(chart);
+    const local = (arg) => arg.replace('=/', `=${root}/`).replace('bank-{rank}.bank.ml.svc.cluster.local', '127.0.1.1');
+    const { args, livenessProbe } = chart.pod.containers[0];
+    start(args.map(local));
+    const isAlive = async () => (await start(livenessProbe.exec.command.slice(1).map(local)).exited).code === 0;
+    return { chart, isAlive, client: new JobClient(path.join(root, 'volume')) };
+  });
+  for (const { isAlive } of [leader, follower]) await until(isAlive);
+  const { id } = await leader.client.submit({ dataset: 'rows', peerDataset: 'rows', command: ['match'] });
+  expect(await leader.client.wait(id)).toMatchObject({ state: 'done' });
+  expect(leader.chart.Service[1].spec.selector).toMatchObject({ 'apps.kubernetes.io/pod-index': '0' });
 });

@@ -1,13 +1,12 @@
-// Every kind of report in Chromium: on a desk, on a phone and on paper. Set CHROMIUM if it is not on the PATH.
-import { execFileSync } from 'node:child_process';
+// Every kind of report in Chromium: on a desk, on a phone and on paper.
 import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { screen } from '../../src/index.js';
 import { writeReport } from '../../src/observe/report/write-report.js';
 import { attempt, predictBoth, trainBoth } from '../jobs/support.js';
+import { launchChromium } from '../support/browser.js';
 import { ROLES } from '../support/cli.js';
 import { scratch } from '../support/scratch.js';
 import { customers, writeTables } from '../support/tables.js';
@@ -23,9 +22,7 @@ const VIEWS = [
 let browser;
 
 beforeAll(async () => {
-  const executablePath = process.env.CHROMIUM ?? execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim();
-  const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
-  browser = await chromium.launch({ executablePath, args });
+  browser = await launchChromium();
 });
 afterAll(() => browser?.close());
 

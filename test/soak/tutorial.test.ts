@@ -1,9 +1,11 @@
-// Runs the tutorial's and the recipes' commands in bash as they are written, but on free ports. Needs curl.
+// Runs the commands of the tutorial, the recipes and the job server's page in bash as they are written, but on free ports.
+// Needs curl.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { packagePath } from '../../src/core/package-path.js';
 import { PROGRAM, readJson, until } from '../support/cli.js';
 import { blocksOf, readPage } from '../support/manual.js';
 import { freePorts } from '../support/ports.js';
@@ -64,7 +66,7 @@ async function newUser() {
       () => false,
     );
   const untilServing = (dir) => until(async () => (await servingRun()) === summaryOf(dir).runId);
-  return { start, run, read, summaryOf, untilServing };
+  return { home, start, run, read, summaryOf, untilServing };
 }
 
 async function followTutorial({ start, run, read, summaryOf, untilServing }) {
@@ -122,8 +124,24 @@ async function followRecipes({ run, read, summaryOf, untilServing }) {
   for (const [title, check] of Object.entries(checks)) await check(...recipes.get(title));
 }
 
-test('the tutorial, and then the recipes', { timeout: 400_000 }, async () => {
+async function followServerPage({ home, start, run }) {
+  const page = readPage('docs/server.md');
+  const [setUp, submit] = blocksOf(page, 'sh');
+  const servers = start(setUp);
+  await until(async () => (await start('fedbridge jobs list --dir hospital'))[0].code === 0);
+  expect(await run(submit)).toMatch(/^id,prediction,score\nP258647,benign,/m);
+
+  fs.mkdirSync(path.join(home, 'node_modules'));
+  fs.symlinkSync(packagePath('.'), path.join(home, 'node_modules', 'fedbridge'));
+  fs.writeFileSync(path.join(home, 'hospital', 'sample.mjs'), blocksOf(page, 'js')[0]);
+  expect(await run('# In hospital/\nnode sample.mjs')).toMatch(/queued\n\w+ running\n[^]*The shared ids are in/);
+  await run('fedbridge abort hospital\nfedbridge abort lab');
+  await servers;
+}
+
+test('the tutorial, and then the recipes and the job server', { timeout: 400_000 }, async () => {
   const user = await newUser();
   await followTutorial(user);
   await followRecipes(user);
+  await followServerPage(user);
 });

@@ -4,7 +4,7 @@ imagePullSecrets: []
 
 # Required: leader or follower. The leader holds the labels.
 role: ''
-# train makes a Job, and serve a StatefulSet.
+# train makes a Job. serve and server each make a StatefulSet.
 command: train
 # For train: one pod each. Both parties run the same number.
 workers: 1
@@ -71,6 +71,13 @@ serve:
   # The follower's service, in place of data.path, and perhaps the name of a Secret with the key `token` for it.
   lookupUrl: ''
   lookupTokenSecret: ''
+
+# For server, whose directory is the whole of the run's volume.
+server:
+  # Required: the content of server.json. The claim in data.existingClaim is at /data.
+  policy: {}
+  # Serves the page on the pod's loopback, for kubectl port-forward. Its token is in /volume/http-token.
+  page: false
 
 # How many failed pods are replaced, over all workers. Evictions are not counted.
 backoffLimit: 20

@@ -9,6 +9,7 @@ import { COLUMN_OPTIONS, READING_OPTIONS } from '../../options/data.js';
 import { FEDLEARNER_LINK_OPTIONS, LINK_OPTIONS, WATCHING_OPTIONS } from '../../options/link.js';
 import { group, option } from '../../options/option.js';
 import type { OptionTable } from '../../options/option.js';
+import { SERVER_OPTIONS } from '../../options/server.js';
 import { onOff, path, seconds, text, whole } from '../../options/values.js';
 import { HOST_OPTIONS } from '../../supervision/hosts/options.js';
 
@@ -17,6 +18,8 @@ export interface CommandSchema {
   argument?: string;
   options: OptionTable;
   examples?: string[];
+  /** Its subcommands. */
+  verbs?: Record<string, CommandSchema>;
 }
 
 /** A command that has a peer also takes the flags of the link, of watching and `--config`. */
@@ -24,6 +27,13 @@ function withPeer(options: OptionTable): OptionTable {
   const config = group('General', { config: option(path('file'), 'JSON, keyed by flag name') });
   return { ...LINK_OPTIONS, ...options, ...WATCHING_OPTIONS, ...FEDLEARNER_LINK_OPTIONS, ...config };
 }
+
+/** A verb of `fedbridge jobs`. */
+function jobsVerb(summary: string, argument?: string, options?: OptionTable): CommandSchema {
+  return { summary, argument, options: { dir: option(path('dir'), "the --dir of this party's server"), ...options } };
+}
+
+const JSON_FLAG = { json: option(onOff, 'for programs') };
 
 export const COMMANDS = {
   train: {
@@ -76,6 +86,34 @@ export const COMMANDS = {
       'fedbridge serve --role follower --peer localhost:50051 --from fedbridge-out/follower --lookup-url http://localhost:8000',
     ],
   },
+  server: {
+    summary: "run jobs with the peer's server, within a policy",
+    options: withPeer(SERVER_OPTIONS),
+    examples: [
+      'fedbridge server --role leader --peer localhost:50052 --dir bank --http 8080',
+      'fedbridge server --role follower --peer localhost:50051 --dir shop',
+    ],
+  },
+  jobs: {
+    summary: "submit, watch and approve a server's jobs",
+    options: {},
+    verbs: {
+      submit: jobsVerb('on the leader: queue a job, and print its id', '<command...>', {
+        dataset: option(text('name'), "in this party's server.json"),
+        peerDataset: option(text('name'), "in the follower's"),
+      }),
+      list: jobsVerb('list the jobs, oldest first', undefined, JSON_FLAG),
+      show: jobsVerb("show a job's progress, statistics and errors", '<job>', JSON_FLAG),
+      logs: jobsVerb("print a job's log", '<job>', { follow: option(onOff, 'go on until the job ends') }),
+      wait: jobsVerb('wait for jobs to end; exit 1 unless all are done', '<job...>', {
+        timeoutMs: option(seconds, 'then exit 138, and let the jobs go on'),
+      }),
+      approve: jobsVerb('on the follower: let a job run', '<job>'),
+      reject: jobsVerb('on the follower: turn a job down', '<job>'),
+      cancel: jobsVerb('end a job on both sides', '<job>'),
+    },
+    examples: ['fedbridge jobs submit --dir bank --dataset loans --peer-dataset purchases -- train --method trees'],
+  },
   ping: {
     summary: 'test the link to the peer',
     options: withPeer({}),
@@ -97,7 +135,7 @@ export const COMMANDS = {
   status: {
     summary: 'show what the job in a run directory is doing',
     argument: '<dir>',
-    options: { json: option(onOff, 'for programs') },
+    options: JSON_FLAG,
   },
   abort: {
     summary: 'stop the job in a run directory, and its peer',

@@ -1,10 +1,11 @@
 // `--config`: a JSON object keyed by flag name. One file can serve several commands. A key that only another command
 // has is passed over, and a section named after a command, such as `"predict": { ... }`, holds for that command alone.
-import { readFileSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Command } from 'commander';
 import * as z from 'zod';
 import { invalidArgument, messageOf } from '../../core/errors.js';
+import { readJsonObject } from '../../core/files.js';
 import { quoted } from '../../core/text.js';
 import type { Values } from '../../options/option.js';
 import type { Flag } from './flag.js';
@@ -23,26 +24,16 @@ export function applyConfigFile(command: Command): void {
   const path = command.getOptionValue('config') as string | undefined;
   if (path === undefined) return;
   try {
-    for (const [key, value] of Object.entries(valuesFor(command, readObject(path), dirname(path)))) {
-      applyValue(command, key, value, dirname(path));
-    }
+    applyConfig(command, readJsonObject(path), dirname(path));
   } catch (cause) {
     throw invalidArgument(`--config ${path}: ${messageOf(cause)}`);
   }
 }
 
-function readObject(path: string): Values {
-  let json: unknown;
-  try {
-    json = JSON.parse(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''));
-  } catch (cause) {
-    if (!(cause instanceof SyntaxError)) throw cause;
-    // A parser's message quotes the file, which may hold the token.
-    throw new Error(`it is not JSON${/ at position \d+/.exec(cause.message)?.[0] ?? ''}.`);
-  }
-  const { data } = OBJECT.safeParse(json);
-  if (!data) throw new Error('it must be an object, keyed by flag name.');
-  return data;
+/** Paths in it are relative to `baseDir`. */
+export function applyConfig(command: Command, config: Values, baseDir: string): void {
+  for (const [key, value] of Object.entries(valuesFor(command, config, baseDir)))
+    applyValue(command, key, value, baseDir);
 }
 
 /** The file's keys that are meant for this command, its own section last. */

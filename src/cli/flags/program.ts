@@ -12,7 +12,11 @@ export const PROGRAM = packagePath('dist/cli/main.js');
 
 const examplesText = (examples: string[]): string => `\nExamples:\n  ${examples.join('\n  ')}`;
 
-function addCommand(program: Command, name: string, { summary, argument, options, examples }: CommandSchema): void {
+function addCommand(
+  program: Command,
+  name: string,
+  { summary, argument, options, examples, verbs }: CommandSchema,
+): void {
   const command = program
     .command(name, { isDefault: name === 'train' })
     .description(summary)
@@ -21,6 +25,8 @@ function addCommand(program: Command, name: string, { summary, argument, options
   if (argument) command.argument(argument);
   if (argument === '<command...>') command.passThroughOptions();
   if (examples) command.addHelpText('after', examplesText(examples));
+  if (verbs) command.enablePositionalOptions();
+  for (const [verb, schema] of Object.entries(verbs ?? {})) addCommand(command, verb, schema);
   const flags = flagsFor(options);
   for (const flag of flags)
     command.addOption(flag).on(`option:${flag.name()}`, (text: string) => flag.typed.push(text));
@@ -56,7 +62,8 @@ export function buildProgram(): Command {
 export function parseCommand(args: string[]): Command {
   const program = buildProgram();
   let chosen = program;
-  for (const command of program.commands) command.action(() => void (chosen = command));
+  for (const command of program.commands.flatMap((one) => (one.commands.length > 0 ? one.commands : [one])))
+    command.action(() => void (chosen = command));
   const [first = '--help'] = args;
   if (!first.startsWith('-') && first !== 'help' && !Object.hasOwn(COMMANDS, first)) {
     program.error(`error: unknown command '${first}'. See fedbridge --help.`);

@@ -64,7 +64,8 @@ export async function runJob<Options extends JobOptions, Result>(
   let control: JobControl | undefined;
   try {
     checkOptions(job.options, given);
-    const place = await job.check(given);
+    const ownPlace = await job.check(given);
+    const place = given.hosting ? { writes: given.hosting.dir } : ownPlace;
     // Rank 0 answers for all of a party's workers.
     if (place && !isLaterRank(given)) control = await takeControl(place, onAbort, given.logger);
     if (control && place && 'writes' in place) diagnosis.lockedDirectory = place.writes;
@@ -88,10 +89,12 @@ export async function runJob<Options extends JobOptions, Result>(
     const result = await job.run(options, context);
     await given.onResult?.(result);
     await control?.close({ state: 'done' });
+    given.hosting?.onResult(result);
     return result;
   } catch (caught) {
     const error = diagnosis.explain(caught);
     await control?.close({ state: ENDINGS[error.code] ?? 'failed', message: error.message }).catch(() => {});
+    given.hosting?.onFailure(error);
     throw error;
   } finally {
     ended.abort();

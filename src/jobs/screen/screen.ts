@@ -187,12 +187,8 @@ async function follow(exchange: Exchange, party: Aligned): Promise<{ aliases: Al
       columns: some.map(({ name, labels }) => ({ name: short(name), labels: labels.map(short) })),
     });
   }
-  const queries = await answerWithSums(exchange, columns, {
-    rowCount,
-    noise,
-    threads,
-    onProgress: progressTo(context),
-  });
+  const settings = { rowCount, noise, threads, onProgress: progressTo(context) };
+  const queries = await answerWithSums(exchange, columns, settings, options.hosting?.budget);
   context.logger.info(
     `The leader has ${2 * queries} sums over each of ${formatCount(binCounts.reduce((a, b) => a + b))} bins, ` +
       `${noise > 0 ? 'with' : 'without'} noise, and ${shareNames ? "the columns' names and bins" : 'no names'}.`,

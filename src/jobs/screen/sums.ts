@@ -10,6 +10,7 @@ import { SumsLeader } from '../../crypto/lwe/sums-leader.js';
 import type { SumsOptions } from '../../crypto/lwe/wire.js';
 import type { Exchange } from '../../link/bridge/exchange.js';
 import { defineMessage, hear, tell } from '../../protocol/messages.js';
+import type { SharedBudget } from '../../run/hosting.js';
 import type { BinnedColumn } from './bins.js';
 import { MAX_SCREENED_CLASSES } from './labels.js';
 
@@ -73,10 +74,12 @@ export async function answerWithSums(
   exchange: Exchange,
   columns: readonly BinnedColumn[],
   settings: SumsSettings,
+  budget?: SharedBudget,
 ): Promise<number> {
   const { rowCount, noise } = settings;
   const deviation = noise * largestSafeValue(rowCount, MAX_VALUE, noise);
   const { count } = await hear(exchange, QUERIES);
+  await budget?.admitQueries(count);
   const encrypted = await SumsFollower.open(exchange, columns, rowCount, settings);
   try {
     for (let query = 0; query < count; query++) await encrypted.answer([{ deviation, key: randomBytes(32) }]);

@@ -77,7 +77,8 @@ async function trainToTheEnd(training: Training, run: TrainingRun, registry?: Wo
 
   async function nextLink(): Promise<Partial<BridgeOptions>> {
     finished = run.holdsFinal ? { summary: await run.export(), isConfirmed: await run.isConfirmed() } : undefined;
-    if (!finished?.isConfirmed) return link;
+    // A job server always starts both parties, and this time the peer may be the one that has something left to do.
+    if (!finished?.isConfirmed || options.hosting) return link;
     const length = flagOf(lengthOptionOf(training.table));
     logger.info(
       `The run in ${runDirectoryOf(options)} is finished. A larger ${length} continues it, and --fresh starts over.`,

@@ -93,7 +93,7 @@ export class Endpoint implements Link {
     signal?.addEventListener('abort', abort, { signal: this.stop.signal });
     try {
       this.serve();
-      if (listen) await this.server.listen(listen);
+      if (listen) await this.server.listen(listen, this.settings.sharedPort);
       if (signal?.aborted) abort();
       void this.own.ready.then(() => this.choose(this.own));
       void this.fedlearner?.ready.then(() => this.fedlearner && this.choose(this.fedlearner));

@@ -29,6 +29,8 @@ import {
   type TreeRun,
 } from './run.js';
 import { Ledger } from './wire/ledger.js';
+import { SharedCuts } from './wire/shared-cuts.js';
+import type { CutRefusal } from './wire/messages.js';
 import { answerWithBits, BIN_NAMES, maxValueFor, metered, OFFER, receiveKeptRounds, TASK } from './wire/messages.js';
 
 interface FollowerState {
@@ -75,24 +77,33 @@ export class TreeFollower implements Learner<FollowerState> {
     const settings = [depth, lr, seed, logitCount, deviation, ...(party.previous ? [party.previous.pairing] : [])];
     const noiseKey = deriveSeed('histogram noise', this.secret, ...settings, ...columns);
     const cuts = (progress.cuts ??= this.run.earlier?.cuts.map((cut) => ({ ...cut, round: 0 })) ?? []);
-    const disclose = (cut: FeatureCut): Uint8Array => {
+    const budget = party.options.hosting?.budget;
+    const sharedCuts = budget && new SharedCuts(budget, data);
+    const disclose = async (cut: FeatureCut): Promise<Uint8Array | CutRefusal> => {
+      const refusal = await sharedCuts?.refusalOf(cut);
+      if (refusal) return refusal;
       ledger.admitCut(cut);
       return bitsOf(bins[cut.feature], cut.index, columns[cut.feature]);
     };
     const isSame = (a: FeatureCut, b: FeatureCut): boolean => a.feature === b.feature && a.index === b.index;
 
     const answerRound = async (round: number): Promise<number> => {
-      let place = (round - 1) * queriesPerRound(schedule, logitCount);
+      const queries = queriesPerRound(schedule, logitCount);
+      let place = (round - 1) * queries;
+      const discloseNew = async (cut: FeatureCut): Promise<Uint8Array | CutRefusal> => {
+        if (cuts.some((known) => isSame(known, cut))) throw malformed('cut');
+        const answer = await disclose(cut);
+        if (!('refused' in answer)) cuts.push({ ...cut, round });
+        return answer;
+      };
+      await budget?.admitQueries(queries, place);
       for (let tree = 0; tree < logitCount; tree++) {
         for (const length of queriesByLevel(depth)) {
           ledger.admitQueries(place, length);
           await sums.answer(Array.from({ length }, (_, i) => ({ deviation, key: deriveSeed(noiseKey, place + i) })));
           place += length;
-          await answerWithBits(exchange, layouts, 1, (cut) => {
-            if (cuts.some((known) => isSame(known, cut))) throw malformed('cut');
-            cuts.push({ ...cut, round });
-            return disclose(cut);
-          });
+          // After a refusal, the leader names its next best cut.
+          while (!(await answerWithBits(exchange, layouts, 1, discloseNew)));
         }
       }
       return receiveKeptRounds(exchange, round);

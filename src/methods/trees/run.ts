@@ -6,6 +6,7 @@ import type { BinLayout, Bins } from '../../data/features/binning/bins.js';
 import { Binner, type Feature } from '../../data/features/binning/tree-inputs.js';
 import type { Preprocess } from '../../data/features/preprocess.js';
 import type { Table } from '../../data/table/table.js';
+import type { SharedBudget } from '../../run/hosting.js';
 import { type Plan, readPlannedBlock } from '../../run/training/plan.js';
 import type { EarlyStopping } from '../../run/training/progress.js';
 import type { Party, Session } from '../method.js';
@@ -56,7 +57,8 @@ export async function binRows(
     const { table, train } = only ?? (await read(index));
     await binner.add(table, train);
   }
-  const bins = (await binner.finish()).map((fitted, feature) => reused(earlier?.bins.at(feature)) ?? fitted);
+  const fitted = await asInEarlierJobs(await binner.finish(), binner.features, party.options.hosting?.budget);
+  const bins = fitted.map((own, feature) => reused(earlier?.bins.at(feature)) ?? own);
   const columns = bins.map(() => new Uint8Array(rows.train + rows.valid));
   let [trainAt, validAt] = [0, rows.train];
   for (const index of blocks.keys()) {
@@ -71,6 +73,15 @@ export async function binRows(
     [trainAt, validAt] = [trainAt + train.length, validAt + valid.length];
   }
   return { features: binner.features, bins, columns };
+}
+
+/** Under a job server, the follower's numbers get the same bins in every job on a data set. */
+async function asInEarlierJobs(bins: Bins[], features: Feature[], budget: SharedBudget | undefined): Promise<Bins[]> {
+  const ordered = bins.flatMap((own, at): [string, Bins][] =>
+    own.kind === 'ordered' ? [[features[at].field, own]] : [],
+  );
+  const fixed = new Map(await budget?.fixBins(ordered));
+  return bins.map((own, at) => fixed.get(features[at].field) ?? own);
 }
 
 /** The earlier trees' cuts hold only for their own bins. The new rows may have categories for which those had no bin. */

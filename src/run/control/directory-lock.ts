@@ -8,7 +8,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { FedbridgeError, messageOf } from '../../core/errors.js';
 import { isDiskFull, writeFailure } from '../../core/files.js';
 import { connectLocally, listenLocally, liveDirectoryOf } from '../../core/net/local-socket.js';
-import { flagOf } from '../../core/text.js';
 
 const CLAIM_NAME = /^lock-\d+-[0-9a-f]+$/;
 /** How long a starter waits for a rival to give way, before taking it for the holder. */
@@ -50,7 +49,7 @@ async function createPrivately(dir: string): Promise<string> {
     return liveDir;
   } catch (cause) {
     if (isDiskFull(cause)) throw writeFailure(dir, cause);
-    const message = `Cannot use ${dir} as the run directory: ${messageOf(cause)}. Give another ${flagOf('out')}.`;
+    const message = `Cannot use ${dir} as the run directory: ${messageOf(cause)}. Use another directory.`;
     throw new FedbridgeError('INVALID_ARGUMENT', message, { cause });
   }
 }
@@ -92,6 +91,6 @@ function inUse(dir: string, claim: string): FedbridgeError {
   return new FedbridgeError(
     'IN_USE',
     `${dir} is in use by a running job (pid ${claim.split('-')[1]}). ` +
-      `Give another ${flagOf('out')}, or stop that job with: fedbridge abort ${dir}`,
+      `Use another directory, or stop that job with: fedbridge abort ${dir}`,
   );
 }

@@ -35,7 +35,14 @@ the pod's /etc/hosts: a shorter one would need DNS, which learns of a new pod la
 {{- if and (not .Values.listen.enabled) (or (not .Values.peer) .Values.listen.serviceType) }}
   {{- fail "With listen.enabled=false, set peer and leave listen.serviceType empty." }}
 {{- end }}
-{{- if or (ne (empty .Values.data.existingClaim) (empty .Values.data.path)) (and .Values.data.model (not .Values.data.path)) }}
+{{- if eq .Values.command "server" }}
+  {{- if not .Values.server.policy }}
+    {{- fail "server needs server.policy, the content of server.json." }}
+  {{- end }}
+  {{- if or (gt (int .Values.workers) 1) .Values.data.path .Values.data.model }}
+    {{- fail "workers, data.path and data.model are not for server. Name the data in server.policy." }}
+  {{- end }}
+{{- else if or (ne (empty .Values.data.existingClaim) (empty .Values.data.path)) (and .Values.data.model (not .Values.data.path)) }}
   {{- fail "Set both data.existingClaim and data.path." }}
 {{- end }}
 {{- if has "--fresh" .Values.args }}
@@ -79,7 +86,7 @@ tls: {{ quote .Values.tls.existingSecret }}
 {{- end }}
 {{- end }}
 
-{{/* The flags that train and serve share. */}}
+{{/* The flags that all commands share. */}}
 {{- define "fedbridge.sharedArgs" -}}
 - --role={{ .Values.role }}
 - --token-file=/secrets/token/token
@@ -109,7 +116,7 @@ tls: {{ quote .Values.tls.existingSecret }}
 {{- end }}
 {{- end }}
 
-{{/* What the pods of train and serve share. It ends within the one container, so that a template can add to that. */}}
+{{/* What the pods of all commands share. It ends within the one container, so that a template can add to that. */}}
 {{- define "fedbridge.pod" -}}
 {{- $secrets := include "fedbridge.secrets" . | fromYaml }}
 {{- $isReadOnly := eq .Values.command "serve" -}}
@@ -130,6 +137,10 @@ volumes:
       {{- end }}
   - name: tmp
     emptyDir: {}
+  {{- if eq .Values.command "server" }}
+  - name: policy
+    configMap: { name: {{ .Release.Name }}-policy }
+  {{- end }}
   {{- with .Values.data.existingClaim }}
   - name: data
     persistentVolumeClaim: { claimName: {{ quote . }}, readOnly: true }
@@ -152,6 +163,9 @@ containers:
     volumeMounts:
       - { name: run, mountPath: /volume{{ if $isReadOnly }}, readOnly: true{{ end }} }
       - { name: tmp, mountPath: /tmp }
+      {{- if eq .Values.command "server" }}
+      - { name: policy, mountPath: /volume/server.json, subPath: server.json, readOnly: true }
+      {{- end }}
       {{- if .Values.data.existingClaim }}
       - { name: data, mountPath: /data, readOnly: true }
       {{- end }}

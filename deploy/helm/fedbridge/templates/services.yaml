@@ -23,7 +23,7 @@ spec:
   # A leader that serves is ready only once its follower has reached it.
   publishNotReadyAddresses: true
   selector: {{- include "fedbridge.selector" $ | nindent 4 }}
-    {{ ternary "apps.kubernetes.io/pod-index" "batch.kubernetes.io/job-completion-index" $serves }}: {{ quote $rank }}
+    {{ ternary "apps.kubernetes.io/pod-index" "batch.kubernetes.io/job-completion-index" (ne $.Values.command "train") }}: {{ quote $rank }}
   ports:
     - { name: link, port: {{ $.Values.listen.port }} }
 {{- end }}

@@ -24,7 +24,7 @@ const MAX_ACCEPTING_TURNS = 512;
 /** Probes would drown the figures of the requests that matter. */
 const UNCOUNTED_PATHS = ['/healthz', '/openapi.json'];
 
-interface HttpSettings {
+export interface HttpSettings {
   http?: string;
   httpToken?: string;
   httpCert?: string;
@@ -55,6 +55,26 @@ function readCertificate({ httpCert = '', httpKey = '' }: HttpSettings): { cert:
   }
 }
 
+/** A server that does not listen yet, with limits on what its callers can hold. */
+export function createHttpServer(settings: HttpSettings): http.Server {
+  const options = {
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    headersTimeout: REQUEST_TIMEOUT_MS,
+    connectionsCheckingInterval: 1000,
+    noDelay: true,
+  };
+  const server =
+    settings.httpCert === undefined
+      ? http.createServer(options)
+      : https.createServer({ ...options, ...readCertificate(settings), handshakeTimeout: REQUEST_TIMEOUT_MS });
+  server.maxConnections = MAX_CONNECTIONS;
+  return server;
+}
+
+export function httpUrl(settings: HttpSettings): string {
+  return `${settings.httpCert === undefined ? 'http' : 'https'}://${formatAddress(httpAddress(settings))}`;
+}
+
 export class HttpServer {
   private readonly server: http.Server;
   private readonly sockets = new Set<net.Socket>();
@@ -66,17 +86,7 @@ export class HttpServer {
     private readonly routes: Routes,
     private readonly stats: Stats,
   ) {
-    const options = {
-      requestTimeout: REQUEST_TIMEOUT_MS,
-      headersTimeout: REQUEST_TIMEOUT_MS,
-      connectionsCheckingInterval: 1000,
-      noDelay: true,
-    };
-    this.server =
-      settings.httpCert === undefined
-        ? http.createServer(options)
-        : https.createServer({ ...options, ...readCertificate(settings), handshakeTimeout: REQUEST_TIMEOUT_MS });
-    this.server.maxConnections = MAX_CONNECTIONS;
+    this.server = createHttpServer(settings);
     this.server.on('request', (request, response) => this.answer(request, response));
     this.server.on('connection', (socket: net.Socket) => {
       this.acceptedCount++;
@@ -91,7 +101,7 @@ export class HttpServer {
   }
 
   get url(): string {
-    return `${this.server instanceof https.Server ? 'https' : 'http'}://${formatAddress(httpAddress(this.settings))}`;
+    return httpUrl(this.settings);
   }
 
   renewCertificate(logger: Logger): void {

@@ -15,7 +15,7 @@ import { Cut, allOf } from '../../../protocol/cut.js';
 import { count, malformed } from '../../../protocol/messages.js';
 import type { StopRequest } from '../../../run/stop-request.js';
 import type { HeldRuns } from '../runs/held-runs.js';
-import { MessageStream } from './message-stream.js';
+import { MessageStream } from '../../../protocol/message-stream.js';
 import { MAX_IDS_PER_ROUND, countFound } from './round.js';
 import type { Answer, Answerer, Follower } from './round.js';
 import { runsDisagree } from './stay-linked.js';
@@ -56,18 +56,22 @@ export async function askOnStream(bridge: Bridge, runs: HeldRuns): Promise<Follo
   let holding: Holding | undefined;
   let roundCount = 0;
 
-  const stream = new MessageStream<FromFollower, FromLeader>(bridge, FROM_FOLLOWER, async (message, tensors) => {
-    if (message.kind === 'leaving') return leaving.resolve();
-    if (message.kind === 'holding') {
-      holding = message;
-      chooseRun();
-      return chosen.resolve();
-    }
-    const round = unanswered.get(message.round);
-    if (!round) throw malformed('round');
-    round.resolve(message.outcome === 'ok' ? await answerIn(tensors, round.idCount, round.cut) : message.outcome);
-    unanswered.delete(message.round);
-  });
+  const stream = new MessageStream<FromFollower, FromLeader>(
+    bridge,
+    { name: 'round', schema: FROM_FOLLOWER },
+    async (message, tensors) => {
+      if (message.kind === 'leaving') return leaving.resolve();
+      if (message.kind === 'holding') {
+        holding = message;
+        chooseRun();
+        return chosen.resolve();
+      }
+      const round = unanswered.get(message.round);
+      if (!round) throw malformed('round');
+      round.resolve(message.outcome === 'ok' ? await answerIn(tensors, round.idCount, round.cut) : message.outcome);
+      unanswered.delete(message.round);
+    },
+  );
 
   function chooseRun(): void {
     if (!holding) return;
@@ -141,28 +145,32 @@ export async function answerOnStream(
   let announcementCount = 0;
   let unansweredCount = 0;
 
-  const stream = new MessageStream<FromLeader, FromFollower>(bridge, FROM_LEADER, async (message): Promise<void> => {
-    if (message.kind === 'release') return stop.check();
-    const run = runs.find(message.kind === 'ask' ? message.run : message.runs[0]);
-    if (!run) throw malformed('round');
-    if (message.kind === 'using') {
-      runs.switchTo(run);
-      if (message.heard === announcementCount) runs.keepOnly(message.runs);
-      return;
-    }
-    // The leader's probe comes on top of its rounds.
-    if (++unansweredCount > MAX_ROUNDS + 1) throw malformed('round');
-    const { round, ids } = message;
-    const given = await runs.use(run, () => answer(run, ids));
-    unansweredCount--;
-    if (typeof given === 'string') return stream.send({ kind: 'answer', round, outcome: given });
-    const { found, activations } = given;
-    const cut = found.includes(1) ? run.half.cut.map(({ name }) => activations[name]) : [];
-    stream.send({ kind: 'answer', round, outcome: 'ok' }, [
-      { dtype: 'uint8', shape: [found.length], data: found },
-      ...cut,
-    ]);
-  });
+  const stream = new MessageStream<FromLeader, FromFollower>(
+    bridge,
+    { name: 'round', schema: FROM_LEADER },
+    async (message): Promise<void> => {
+      if (message.kind === 'release') return stop.check();
+      const run = runs.find(message.kind === 'ask' ? message.run : message.runs[0]);
+      if (!run) throw malformed('round');
+      if (message.kind === 'using') {
+        runs.switchTo(run);
+        if (message.heard === announcementCount) runs.keepOnly(message.runs);
+        return;
+      }
+      // The leader's probe comes on top of its rounds.
+      if (++unansweredCount > MAX_ROUNDS + 1) throw malformed('round');
+      const { round, ids } = message;
+      const given = await runs.use(run, () => answer(run, ids));
+      unansweredCount--;
+      if (typeof given === 'string') return stream.send({ kind: 'answer', round, outcome: given });
+      const { found, activations } = given;
+      const cut = found.includes(1) ? run.half.cut.map(({ name }) => activations[name]) : [];
+      stream.send({ kind: 'answer', round, outcome: 'ok' }, [
+        { dtype: 'uint8', shape: [found.length], data: found },
+        ...cut,
+      ]);
+    },
+  );
 
   function announce(): void {
     const { half, source } = runs.latest;

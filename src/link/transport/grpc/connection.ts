@@ -13,6 +13,7 @@ import { runOnSocket } from './grpc-internals.js';
 import type { Transport } from './grpc-internals.js';
 import { sharedLookup } from '../net/lookup.js';
 import type { Route } from '../net/route.js';
+import { askForJob, jobLabel } from '../net/shared-port.js';
 import type { Tls } from '../net/tls.js';
 
 /** Enough to fill 3 Gbit/s at a round trip of 40 ms. */
@@ -89,6 +90,7 @@ export class Connection {
     try {
       await once(socket, tls ? 'secureConnect' : 'connect');
       if (!tls) refuseSelfConnection(socket);
+      if (!tls && route.jobId && !(await askForJob(socket, route.jobId))) throw hungUp();
       const fault = tls?.faultOf(socket as ReturnType<typeof connectTls>);
       if (fault) throw new DialError(`its certificate ${fault}`, true);
       // The target is never dialled, since the client is given our socket.
@@ -169,11 +171,12 @@ function refuseSelfConnection(socket: Socket): void {
 
 const hungUp = (): DialError => new DialError(SOCKET_FAULTS.ECONNRESET);
 
-function openSocket({ address }: Route, tls: Tls | undefined): Socket {
+function openSocket({ address, jobId }: Route, tls: Tls | undefined): Socket {
   const target = { ...address, lookup: sharedLookup };
   if (!tls) return connectTcp({ ...target, noDelay: true });
   const servername = tls.peerName && !isIP(tls.peerName) ? tls.peerName : undefined;
   // `Tls.faultOf` checks the certificate before a byte is sent, and can say what is wrong with it.
   const leaveToUs = { rejectUnauthorized: false, checkServerIdentity: () => undefined };
-  return connectTls({ ...target, ...tls.context, ...leaveToUs, servername, ALPNProtocols: ['h2'] }).setNoDelay();
+  const ALPNProtocols = jobId ? ['h2', jobLabel(jobId)] : ['h2'];
+  return connectTls({ ...target, ...tls.context, ...leaveToUs, servername, ALPNProtocols }).setNoDelay();
 }

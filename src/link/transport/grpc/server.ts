@@ -8,6 +8,7 @@ import { WINDOW_BYTES } from './connection.js';
 import { TcpListener, MAX_STREAMS_PER_CONNECTION, callerOf } from '../net/tcp-listener.js';
 import { http2ServerOf, limitNextCalls } from './grpc-internals.js';
 import { GRPC_PREFIX_BYTES } from './protobuf.js';
+import type { ConnectionSource } from '../net/shared-port.js';
 import type { Tls } from '../net/tls.js';
 
 /** A unary request is read before its token can be checked, so it must be small. This bounds gzip output too. */
@@ -63,8 +64,8 @@ export class Server {
     this.grpc.addService({ method }, { method: handle });
   }
 
-  listen(address: Address): Promise<void> {
-    return this.listener.open(address);
+  listen(address: Address, sharedPort?: ConnectionSource): Promise<void> {
+    return this.listener.open(address, sharedPort);
   }
 
   /** Lifts the limits on a caller that has shown the token. Returns its socket, unless it has gone. */

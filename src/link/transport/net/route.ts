@@ -16,6 +16,8 @@ export interface Route {
   address: Address;
   authority: string;
   headers: Record<string, string>;
+  /** The job to ask for, where the address is a job server's. */
+  jobId?: string;
 }
 
 export function routeTo(peer: string, gateway?: Gateway): Route {

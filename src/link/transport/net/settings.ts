@@ -13,6 +13,7 @@ import type { Stats } from '../../../core/stats.js';
 import { flagOf } from '../../../core/text.js';
 import { routeTo } from './route.js';
 import type { Gateway, Route } from './route.js';
+import type { ConnectionSource } from './shared-port.js';
 import { loadTls } from './tls.js';
 import type { Tls, TlsOptions } from './tls.js';
 
@@ -55,6 +56,10 @@ export interface LinkOptions {
   expectedRunKey?: string;
   /** @internal */
   restartRules?: RestartRules;
+  /** @internal Under a job server, the connections come from here, and `listen` only names its port. */
+  sharedPort?: ConnectionSource;
+  /** @internal Under a job server, the job to ask the peer's server for. */
+  jobId?: string;
 }
 
 /** @internal For a job whose run may change while it is linked, so that one `runKey` does not identify its peer. */
@@ -79,6 +84,8 @@ export interface LinkSettings extends CommonSettings {
   expectedRunKey: string;
   /** @internal */
   restartRules?: RestartRules;
+  /** @internal */
+  sharedPort?: ConnectionSource;
 }
 
 const DEFAULT_PORTS = { leader: 50051, follower: 50052 };
@@ -148,7 +155,7 @@ export function linkSettings(options: LinkOptions): LinkSettings {
     );
   return {
     role,
-    route,
+    route: route && { ...route, jobId: options.jobId },
     listen,
     token,
     protocol,
@@ -165,6 +172,7 @@ export function linkSettings(options: LinkOptions): LinkSettings {
     runKey: options.runKey ?? '',
     expectedRunKey: options.expectedRunKey ?? '',
     restartRules: options.restartRules,
+    sharedPort: options.sharedPort,
   };
 }
 

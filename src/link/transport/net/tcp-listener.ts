@@ -4,10 +4,13 @@ import type { Server, Socket } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import type { TLSSocket } from 'node:tls';
 import { status } from '@grpc/grpc-js';
+import type { Cancel } from '../../../core/clock.js';
 import type { Address } from '../../../core/net/address.js';
 import { listenOn } from '../../../core/net/listen.js';
 import type { Logger } from '../../../core/logger.js';
 import { flagOf } from '../../../core/text.js';
+import { TLS_HANDSHAKE_BYTE } from './shared-port.js';
+import type { ConnectionSource } from './shared-port.js';
 import type { Tls } from './tls.js';
 
 const MAX_UNTRUSTED = 64;
@@ -15,7 +18,6 @@ const MAX_TRUSTED = 256;
 const UNTRUSTED_LIFETIME_MS = 10_000;
 export const MAX_STREAMS_PER_CONNECTION = 16;
 const MAX_REFUSALS_LOGGED_PER_MINUTE = 10;
-const TLS_HANDSHAKE_BYTE = 0x16;
 
 /** Names a connection the way that gRPC's `getPeer` does. */
 export const callerOf = (socket: Socket): string => `${socket.remoteAddress}:${socket.remotePort}`;
@@ -29,6 +31,7 @@ export class TcpListener {
   private readonly trusted = new Map<string, Socket>();
   private readonly logged = new Set<string>();
   private loggedSinceMs = 0;
+  private leaveSharedPort?: Cancel;
 
   constructor(
     private readonly tls: Tls | undefined,
@@ -41,7 +44,9 @@ export class TcpListener {
     this.tlsServer = createTlsServer(options, (socket) => this.receiveSecure(socket, tls));
   }
 
-  async open(address: Address): Promise<void> {
+  async open(address: Address, sharedPort?: ConnectionSource): Promise<void> {
+    this.leaveSharedPort = sharedPort?.((socket) => this.receive(socket));
+    if (sharedPort) return;
     await listenOn(this.server, address, flagOf('listen'));
     this.server.on('error', (error) => this.logger.debug(`Could not accept a connection: ${error.message}`));
   }
@@ -66,6 +71,7 @@ export class TcpListener {
   }
 
   async close(): Promise<void> {
+    this.leaveSharedPort?.();
     const closed = new Promise((resolve) => this.server.close(resolve));
     for (const socket of [...this.untrusted.values(), ...this.trusted.values()]) socket.destroy();
     await closed;

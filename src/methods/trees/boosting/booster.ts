@@ -1,5 +1,6 @@
 // Gradient boosting of symmetric trees over the features of both parties. It runs on the leader, and knows nothing of
 // encryption: each party's features are a `FeatureHolder`, which sums by bin and gives the bits of a cut.
+import { publicError } from '../../../core/errors.js';
 import { Random } from '../../../core/random.js';
 import type { Role } from '../../../core/role.js';
 import type { Cut, Forest, Tree } from '../model/forest.js';
@@ -65,7 +66,10 @@ export class Booster {
     state: BoosterState,
   ): Promise<Booster> {
     const booster = new Booster(data, holders, settings, state);
-    await booster.learn(state.forest.cuts);
+    if (!(await booster.learn(state.forest.cuts))) {
+      const reason = "The trees so far use cuts beyond the follower's budget for this data set.";
+      throw publicError('LIMIT_EXCEEDED', `${reason} Train a new model.`);
+    }
     booster.objective.update(state.logits);
     return booster;
   }
@@ -108,18 +112,27 @@ export class Booster {
       ]);
       histograms.follower.descend(nodes, summed, follower);
       histograms.leader.descend(nodes, summed, leader);
-      // If no cut gains anything, the last one is repeated, which changes no leaf and discloses nothing.
-      const cut = this.bestCut(nodes, quantized, chosen) ?? this.state.forest.cuts[chosen[level - 1]];
-      const isNew = this.positionOf(cut) === undefined;
-      if (isNew) this.state.forest.cuts.push(cut);
-      await this.learn(isNew ? [cut] : []);
-      chosen.push(this.positionOf(cut) as number);
+      chosen.push(await this.takeBestCut(nodes, quantized, chosen));
       descend(nodeOfRow, this.bits[chosen[level]]);
     }
     return chosen;
   }
 
-  /** At the root there is always one, even if it gains nothing. */
+  /** Resolves to its position in the forest's cuts. If its holder refuses it, the next best is taken. */
+  private async takeBestCut(nodes: Node[], quantized: Quantized, inTree: readonly number[]): Promise<number> {
+    const { cuts } = this.state.forest;
+    for (;;) {
+      // If no cut gains anything, the last one is repeated, which changes no leaf and discloses nothing.
+      const cut = this.bestCut(nodes, quantized, inTree) ?? (cuts[inTree[inTree.length - 1]] as Cut | undefined);
+      if (!cut) throw publicError('LIMIT_EXCEEDED', 'Earlier jobs have spent all the cuts that this one could use.');
+      const isNew = this.positionOf(cut) === undefined;
+      if (!(await this.learn(isNew ? [cut] : []))) continue;
+      if (isNew) cuts.push(cut);
+      return this.positionOf(cut) as number;
+    }
+  }
+
+  /** At the root any cut on offer will do, even if it gains nothing. */
   private bestCut(nodes: Node[], quantized: Quantized, inTree: readonly number[]): Cut | undefined {
     let best: Cut | undefined;
     let bestGain = inTree.length > 0 ? 0 : -Infinity;
@@ -128,7 +141,8 @@ export class Booster {
         if (gain <= bestGain) return;
         const inUse = this.positions[party][feature];
         const position = inUse.get(index);
-        if (position === undefined ? inUse.size >= this.holders[party].maxCuts : inTree.includes(position)) return;
+        const isOnOffer = position !== undefined || this.holders[party].offers(feature, index, inUse.size);
+        if (!isOnOffer || inTree.includes(position ?? -1)) return;
         [best, bestGain] = [{ party, feature, index }, gain];
       });
     }
@@ -139,15 +153,19 @@ export class Booster {
     return this.positions[party][feature].get(index);
   }
 
-  /** Fetches the bits of the next of the forest's cuts. */
-  private async learn(cuts: readonly Cut[]): Promise<void> {
-    const fetch = (party: Role): Promise<Uint8Array[]> =>
-      this.holders[party].bits(cuts.filter((cut) => cut.party === party));
-    const fetched = { follower: await fetch('follower'), leader: await fetch('leader') };
+  /** Fetches the bits of the next of the forest's cuts. Resolves to false if their holder refuses. */
+  private async learn(cuts: readonly Cut[]): Promise<boolean> {
+    const fetched: Record<Role, Uint8Array[]> = { leader: [], follower: [] };
+    for (const party of PARTIES) {
+      const bits = await this.holders[party].bits(cuts.filter((cut) => cut.party === party));
+      if (!bits) return false;
+      fetched[party] = bits;
+    }
     for (const { party, feature, index } of cuts) {
       this.positions[party][feature].set(index, this.bits.length);
       this.bits.push(fetched[party].shift() as Uint8Array);
     }
+    return true;
   }
 
   /** The leaves come from the exact derivatives, so neither rounding nor noise reaches them. */

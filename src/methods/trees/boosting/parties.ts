@@ -13,17 +13,19 @@ export type FeatureCut = Omit<Cut, 'party'>;
 
 export interface FeatureHolder {
   readonly layouts: readonly BinLayout[];
-  /** How many distinct cuts of a feature may be used. */
-  readonly maxCuts: number;
+  /** Whether it may give a cut that is not in use yet, when `usedCount` others of that feature are. */
+  offers(feature: number, index: number, usedCount: number): boolean;
   /** For each wanted node, the sums of its training rows' pairs in each bin of each feature. */
   sums(pairs: Int32Array, nodeOfRow: Uint8Array, wanted: readonly number[]): Promise<Int32Array[]>;
-  /** Every row's bit for each of these cuts, eight to a byte. It is called once a level, even with no cut. */
-  bits(cuts: readonly FeatureCut[]): Promise<Uint8Array[]>;
+  /**
+   * Every row's bit for each of these cuts, eight to a byte. It is called at each level, even with no cut. It resolves to
+   * undefined if a cut turns out not to be on offer, which `offers` says from then on.
+   */
+  bits(cuts: readonly FeatureCut[]): Promise<Uint8Array[] | undefined>;
 }
 
 /** Features whose bins are at hand. Each has a bin for every row, the training rows first. */
 export class LocalFeatures implements FeatureHolder {
-  readonly maxCuts: number = Infinity;
   /** The rows of the wanted nodes, and for each its pair as one number, and where its node's histogram starts. */
   private readonly listed: { rows: Int32Array; values: Float64Array; starts: Int32Array };
 
@@ -34,6 +36,10 @@ export class LocalFeatures implements FeatureHolder {
   ) {
     const [rows, starts] = [new Int32Array(trainCount), new Int32Array(trainCount)];
     this.listed = { rows, values: new Float64Array(trainCount), starts };
+  }
+
+  offers(): boolean {
+    return true;
   }
 
   async sums(pairs: Int32Array, nodeOfRow: Uint8Array, wanted: readonly number[]): Promise<Int32Array[]> {

@@ -50,7 +50,7 @@ export class Ledger {
     if (text !== '' && !text.endsWith('\n')) ledger.append('\n');
     if (ledger.binsDigest === binsDigest) return ledger;
     if (limits.maxCuts > 0 && ledger.cuts.size > 0) throw cutsOfOtherBins();
-    ledger.record({ binsDigest });
+    ledger.record({ binsDigest }, true);
     return ledger;
   }
 
@@ -67,7 +67,7 @@ export class Ledger {
       const limit = `the ${formatCount(maxQueries)} of the follower's ${flagOf('maxQueries')}`;
       throw publicError('LIMIT_EXCEEDED', `The leader has ${asked} than ${limit}.`);
     }
-    this.record({ firstQuery, queries });
+    this.record({ firstQuery, queries }, maxQueries > 0);
   }
 
   /** Throws unless this cut's bits may be sent. */
@@ -79,15 +79,16 @@ export class Ledger {
       const limit = `the ${maxCuts} of the follower's ${flagOf('maxCuts')}`;
       throw publicError('LIMIT_EXCEEDED', `The leader has asked for more cuts of ${aliasOf(feature)} than ${limit}.`);
     }
-    this.record({ feature, cut: index });
+    this.record({ feature, cut: index }, true);
   }
 
   private repeatsAmong(firstQuery: number, queries: number): number {
     return Math.max(0, Math.min(queries, this.queries - firstQuery));
   }
 
-  private record(line: Entry): void {
-    this.append(`${JSON.stringify(line)}\n`);
+  /** A line that counts against a limit must outlast a power cut. The others are not worth the wait. */
+  private record(line: Entry, flush: boolean): void {
+    this.append(`${JSON.stringify(line)}\n`, flush);
     this.count(line);
   }
 
@@ -102,9 +103,9 @@ export class Ledger {
     } else this.cuts.set(line.feature, (this.cuts.get(line.feature) ?? new Set<number>()).add(line.cut));
   }
 
-  private append(text: string): void {
+  private append(text: string, flush = false): void {
     try {
-      appendFileSync(this.path, text, { mode: 0o600 });
+      appendFileSync(this.path, text, { mode: 0o600, flush });
     } catch (cause) {
       throw writeFailure(this.path, cause);
     }

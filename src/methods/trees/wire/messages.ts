@@ -5,7 +5,7 @@ import { largestSafeValue, MAX_BINS, MAX_BINS_PER_FEATURE } from '../../../crypt
 import type { BinLayout } from '../../../data/features/binning/bins.js';
 import { MAX_CLASSES } from '../../../data/read/limits.js';
 import type { Exchange } from '../../../link/bridge/exchange.js';
-import { receiveBytes, receiveCount, sendBytes, sendCount } from '../../../protocol/bytes.js';
+import { receiveCount, sendBytes, sendCount } from '../../../protocol/bytes.js';
 import type { Traffic } from '../../../protocol/cut.js';
 import { count, defineMessage, malformed } from '../../../protocol/messages.js';
 import type { FeatureCut } from '../boosting/parties.js';
@@ -42,29 +42,42 @@ export function maxValueFor(rowCount: number, noise: number): number {
   return largestSafeValue(rowCount, MAX_VALUE, noise);
 }
 
-/** One iteration: the leader names cuts, often none, and the follower sends every row's bit for each. */
+/** Other jobs on the follower's data set have spent the rest of a feature's budget, and only the cuts in `left` remain. */
+export interface CutRefusal {
+  refused: FeatureCut;
+  left: Int32Array;
+}
+
+/**
+ * One iteration: the leader names cuts, often none, and the follower sends every row's bit for each. In place of a
+ * cut's bits it may send a refusal, as int32, which ends its answer.
+ */
 export async function askForBits(
   exchange: Exchange,
   cuts: readonly FeatureCut[],
   rowCount: number,
-): Promise<Uint8Array[]> {
+): Promise<Uint8Array[] | CutRefusal> {
   await exchange.start();
   await sendBytes(exchange, 'cuts', bytesOf(Uint32Array.from(cuts.flatMap(({ feature, index }) => [feature, index]))));
   const bits = [];
-  // Copied, since a view would keep the whole of the link's buffer alive.
-  for (const i of cuts.keys())
-    bits.push(new Uint8Array(await receiveBytes(exchange, `bits.${i}`, Math.ceil(rowCount / 8))));
+  for (const [i, cut] of cuts.entries()) {
+    const { dtype, data } = await exchange.receive(`bits.${i}`);
+    if (dtype === 'int32') return exchange.commit().then(() => ({ refused: cut, left: data as Int32Array }));
+    if (dtype !== 'uint8' || data.length !== Math.ceil(rowCount / 8)) throw malformed("cut's bits");
+    // Copied, since a view would keep the whole of the link's buffer alive.
+    bits.push(new Uint8Array(data as Uint8Array));
+  }
   await exchange.commit();
   return bits;
 }
 
-/** The other side of `askForBits`. `disclose` may refuse a cut by throwing. */
+/** The other side of `askForBits`. `disclose` gives a cut's bits or a refusal. Resolves to false after a refusal. */
 export async function answerWithBits(
   exchange: Exchange,
   layouts: readonly BinLayout[],
   mostCuts: number,
-  disclose: (cut: FeatureCut, position: number) => Uint8Array,
-): Promise<void> {
+  disclose: (cut: FeatureCut, position: number) => Promise<Uint8Array | CutRefusal>,
+): Promise<boolean> {
   await exchange.start();
   const { dtype, data } = await exchange.receive('cuts');
   if (dtype !== 'uint8' || data.length % 8 !== 0 || data.length > 8 * mostCuts) throw malformed('list of cuts');
@@ -72,9 +85,15 @@ export async function answerWithBits(
   for (let i = 0; 2 * i < numbers.length; i++) {
     const [feature, index] = numbers.subarray(2 * i);
     if (feature >= layouts.length || index >= cutCountOf(layouts[feature])) throw malformed('cut');
-    await sendBytes(exchange, `bits.${i}`, disclose({ feature, index }, i));
+    const answer = await disclose({ feature, index }, i);
+    if ('refused' in answer) {
+      await exchange.send(`bits.${i}`, { dtype: 'int32', shape: [answer.left.length], data: answer.left });
+      return exchange.commit().then(() => false);
+    }
+    await sendBytes(exchange, `bits.${i}`, answer);
   }
   await exchange.commit();
+  return true;
 }
 
 /** Ends a round. It is 0 if training goes on, so that the follower does not learn which rounds did better. */

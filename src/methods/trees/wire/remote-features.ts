@@ -9,7 +9,9 @@ import { askForBits, maxValueFor, type Offer } from './messages.js';
 
 export class RemoteFeatures implements FeatureHolder {
   readonly layouts: readonly BinLayout[];
-  readonly maxCuts: number;
+  private readonly maxCuts: number;
+  /** The features whose budget other jobs have helped to spend, each with the cuts that it is left with. */
+  private readonly closed = new Map<number, Set<number>>();
   private readonly largestSum: number;
 
   constructor(
@@ -23,6 +25,10 @@ export class RemoteFeatures implements FeatureHolder {
     this.largestSum = maxValueFor(rows.train, noise) * (rows.train + NOISE_TAIL * noise) + 1;
   }
 
+  offers(feature: number, index: number, usedCount: number): boolean {
+    return usedCount < this.maxCuts && (this.closed.get(feature)?.has(index) ?? true);
+  }
+
   async sums(pairs: Int32Array, nodeOfRow: Uint8Array, wanted: readonly number[]): Promise<Int32Array[]> {
     const replies = await this.encrypted.ask(pairs, nodeOfRow, wanted);
     for (const reply of replies)
@@ -30,7 +36,12 @@ export class RemoteFeatures implements FeatureHolder {
     return replies;
   }
 
-  bits(cuts: readonly FeatureCut[]): Promise<Uint8Array[]> {
-    return askForBits(this.exchange, cuts, this.rows.train + this.rows.valid);
+  async bits(cuts: readonly FeatureCut[]): Promise<Uint8Array[] | undefined> {
+    const answer = await askForBits(this.exchange, cuts, this.rows.train + this.rows.valid);
+    if (Array.isArray(answer)) return answer;
+    const { feature, index } = answer.refused;
+    if (this.closed.has(feature) || answer.left.includes(index)) throw malformed('refusal of a cut');
+    this.closed.set(feature, new Set(answer.left));
+    return undefined;
   }
 }

@@ -1,12 +1,12 @@
 // Messages that either party may send at any time. Each is JSON, and the tensors that belong to it go just before it.
-import type * as z from 'zod';
-import { awaitedLater, deferred } from '../../../core/deferred.js';
-import { toFedbridgeError } from '../../../core/errors.js';
-import { parseJson } from '../../../core/text.js';
-import type { Tensor } from '../../../core/tensor.js';
-import type { TensorStream } from '../../../link/bridge/iterations.js';
-import type { Bridge } from '../../../link/connect.js';
-import { checked, malformed } from '../../../protocol/messages.js';
+import { awaitedLater, deferred } from '../core/deferred.js';
+import { toFedbridgeError } from '../core/errors.js';
+import { parseJson } from '../core/text.js';
+import type { Tensor } from '../core/tensor.js';
+import type { TensorStream } from '../link/bridge/iterations.js';
+import type { Bridge } from '../link/connect.js';
+import { checked, malformed } from './messages.js';
+import type { Message } from './messages.js';
 
 const MAX_MESSAGE_BYTES = 2 ** 26;
 const MAX_TENSORS_PER_MESSAGE = 257;
@@ -21,7 +21,7 @@ export class MessageStream<Incoming, Outgoing> {
 
   constructor(
     bridge: Bridge,
-    private readonly incoming: z.ZodType<Incoming>,
+    private readonly incoming: Message<Incoming>,
     private readonly handle: (message: Incoming, tensors: Tensor[]) => Promise<void> | void,
   ) {
     this.opened = bridge.openStream((name, tensor) => void this.receive(name, tensor).catch(this.fail));
@@ -49,8 +49,8 @@ export class MessageStream<Incoming, Outgoing> {
     if (name === 'tensor' && this.tensors.push(tensor) <= MAX_TENSORS_PER_MESSAGE) return;
     const { data } = tensor;
     if (name !== 'message' || !(data instanceof Uint8Array) || data.length > MAX_MESSAGE_BYTES)
-      throw malformed('round');
+      throw malformed(this.incoming.name);
     const json = parseJson(Buffer.from(data.buffer, data.byteOffset, data.length));
-    await this.handle(checked({ name: 'round', schema: this.incoming }, json), this.tensors.splice(0));
+    await this.handle(checked(this.incoming, json), this.tensors.splice(0));
   }
 }
