@@ -7,7 +7,7 @@ import ts from 'typescript';
 /** Each may import those before it. */
 const LAYERS = [
   ...['core', 'options', 'link', 'protocol', 'crypto', 'data', 'metrics', 'onnx', 'matching', 'cluster', 'run'],
-  ...['methods', 'fedlearner', 'observe', 'jobs', 'supervision', 'index.ts', 'cli'],
+  ...['methods', 'fedlearner', 'observe', 'jobs', 'supervision', 'server', 'index.ts', 'cli'],
 ];
 
 /** The layers that may import less than that. */

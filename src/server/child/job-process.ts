@@ -6,8 +6,8 @@ import { messageOf, toFedbridgeError } from '../../core/errors.js';
 import { formatBytes } from '../../core/text.js';
 import type { SharedBudget } from '../../run/hosting.js';
 import { appendToLog } from '../records/job-log.js';
-import { startChild } from '../supervised-child.js';
-import type { ChildExit } from '../supervised-child.js';
+import { startChild } from '../../supervision/supervised-child.js';
+import type { ChildExit } from '../../supervision/supervised-child.js';
 import { HOSTED_VARIABLE } from './messages.js';
 import type { Assignment, BudgetCall, Failure, FromJob, ToJob } from './messages.js';
 

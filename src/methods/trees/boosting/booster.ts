@@ -123,7 +123,7 @@ export class Booster {
     const { cuts } = this.state.forest;
     for (;;) {
       // If no cut gains anything, the last one is repeated, which changes no leaf and discloses nothing.
-      const cut = this.bestCut(nodes, quantized, inTree) ?? (cuts[inTree[inTree.length - 1]] as Cut | undefined);
+      const cut = this.bestCut(nodes, quantized, inTree) ?? cuts[inTree[inTree.length - 1]];
       if (!cut) throw publicError('LIMIT_EXCEEDED', 'Earlier jobs have spent all the cuts that this one could use.');
       const isNew = this.positionOf(cut) === undefined;
       if (!(await this.learn(isNew ? [cut] : []))) continue;
