@@ -18,7 +18,9 @@ export const systemClock: Clock = {
   after(delayMs, action) {
     // Sockets are read between a timer and an immediate, so after a stall of our own, input comes before deadlines.
     let immediate: NodeJS.Immediate | undefined;
-    const timer = setTimeout(() => (immediate = setImmediate(action)), Math.min(Math.ceil(delayMs), MAX_TIMER_MS));
+    // Later versions of Node print a warning for a delay below zero.
+    const boundedMs = Math.max(0, Math.min(Math.ceil(delayMs), MAX_TIMER_MS));
+    const timer = setTimeout(() => (immediate = setImmediate(action)), boundedMs);
     return () => {
       clearTimeout(timer);
       clearImmediate(immediate);

@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { PassThrough } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { describe, expect, it } from 'vitest';
 import { predict } from '../../src/index.js';
 import { customers, writeTables } from '../support/tables.js';
@@ -41,7 +42,7 @@ describe('in predicting', () => {
     const tables = writeTables([{ ...customers()[0], id }]);
     const out = Object.assign(new PassThrough(), { isTTY: true });
     const { logs } = await attempt(predict, scoring(trained, tables), { leader: { out } });
-    expect(String(out.read())).toContain('\na\\u001b[2J\\u009bb,');
+    expect(await text(out.end())).toContain('\na\\u001b[2J\\u009bb,');
     expect(logs.leader).toMatch(/Control characters/);
     expect((await predictBoth(trained, tables)).rows[0].id).toBe(id);
   });

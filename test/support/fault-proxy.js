@@ -91,7 +91,7 @@ export class FaultProxy {
       }
       if (queuedBytes + to.writableLength > MAX_QUEUED_BYTES) from.pause();
       else from.resume();
-      if (queue.length > 0 && !to.destroyed) timer = setTimeout(drain, queue[0].dueMs - performance.now());
+      if (queue.length > 0 && !to.destroyed) timer = setTimeout(drain, Math.max(0, queue[0].dueMs - performance.now()));
     };
     const enqueue = (bytes, then) => {
       if (this.#silenced.has(from)) return;
