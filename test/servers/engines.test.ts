@@ -7,8 +7,9 @@ import { packagePath } from '../../src/core/package-path.js';
 import { PROGRAM, endsOf, expectDone, start, until } from '../support/cli.js';
 import { shellScript } from '../support/hosts.js';
 import { scratch } from '../support/scratch.js';
-import { linkTo, makeHosts, tool } from './network.js';
+import { linkTo, makeHosts } from './network.js';
 import { parityRun } from './parity.js';
+import { tool } from './tools.js';
 
 const WORKER = /main\.js train /;
 

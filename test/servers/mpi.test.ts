@@ -4,8 +4,9 @@ import path from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { commandPair, endsOf, expectDone } from '../support/cli.js';
 import { scratch } from '../support/scratch.js';
-import { IS_ROOT, makeHosts, tool } from './network.js';
+import { IS_ROOT, makeHosts } from './network.js';
 import { parityRun } from './parity.js';
+import { tool } from './tools.js';
 
 const LAUNCHERS = {
   'Open MPI': () => ['mpirun', '--oversubscribe', '--bind-to', 'none', ...(IS_ROOT ? ['--allow-run-as-root'] : [])],

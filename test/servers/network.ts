@@ -10,13 +10,6 @@ import { scratch } from '../support/scratch.js';
 
 export const IS_ROOT = process.getuid() === 0;
 
-/** A program that .ci/install-servers has taken from conda-forge. */
-export function tool(folder, program) {
-  const file = path.join(import.meta.dirname, '..', '..', '.ci', 'tools', folder, program);
-  if (!fs.existsSync(file)) throw new Error(`${file} is missing. Run .ci/install-servers.`);
-  return file;
-}
-
 /** Both parties' flags for a link over TLS. The leader only dials, so its workers may run anywhere. */
 export async function linkTo(peer) {
   const dir = scratch();

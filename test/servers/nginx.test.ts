@@ -1,4 +1,4 @@
-// The shipped configuration in Debian's nginx, with only its addresses changed.
+// The shipped configuration in a current nginx, with only its addresses changed.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -12,6 +12,8 @@ import { linkSettings } from '../../src/link/transport/net/settings.js';
 import { connectParty, exchange, failureOf } from '../support/pair.js';
 import { freePorts } from '../support/ports.js';
 import { scratch } from '../support/scratch.js';
+import { IS_ROOT } from './network.js';
+import { tool } from './tools.js';
 
 const MiB = 2 ** 20;
 const SHIPPED = fs.readFileSync(packagePath('deploy/nginx/fedbridge.conf'), 'utf8');
@@ -23,14 +25,15 @@ const site = (front, back, text = SHIPPED) =>
 /** Everything that nginx writes stays in a scratch directory. */
 async function startNginx(sites, mainLines = '') {
   const dir = scratch();
+  // As root, this build would look for a group called nobody, which Debian lacks.
+  const user = IS_ROOT ? 'user nobody nogroup;' : '';
   const temporary = ['client_body', 'proxy', 'fastcgi', 'scgi', 'uwsgi'].map((name) => `${name}_temp_path ${name};`);
   fs.writeFileSync(
     path.join(dir, 'nginx.conf'),
-    `daemon off; pid nginx.pid; lock_file nginx.lock; error_log stderr notice; ${mainLines}
+    `daemon off; ${user} pid nginx.pid; lock_file nginx.lock; error_log stderr notice; ${mainLines}
      events {} http { access_log off; ${temporary.join(' ')}\n${sites.join('\n')} }`,
   );
-  const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` };
-  const child = spawn('nginx', ['-p', dir, '-c', 'nginx.conf', '-e', 'stderr'], { env });
+  const child = spawn(tool('nginx', 'sbin/nginx'), ['-p', dir, '-c', 'nginx.conf', '-e', 'stderr']);
   await once(child, 'spawn');
   let log = '';
   child.stderr.on('data', (text) => (log += text));
@@ -39,6 +42,8 @@ async function startNginx(sites, mainLines = '') {
   onTestFailed(() => console.error(log.slice(-3000)));
   const workers = () => log.match(/start worker process \d/g)?.length ?? 0;
   await vi.waitFor(() => expect(workers()).toBe(1), 10_000);
+  // Such as of a directive that is deprecated.
+  expect(log).not.toContain('[warn]');
   return {
     async reload() {
       const before = workers();
@@ -112,7 +117,7 @@ test('ping names a proxy with nobody behind it, and then measures through it', a
 test("nginx can end mutual TLS with keygen's files", async () => {
   const [port, dir] = [await freePorts(2), scratch()];
   const [own, peer, other] = await Promise.all(['own', 'peer', 'other'].map((name) => generateKeyPair(name, dir)));
-  const withTls = SHIPPED.replace('listen 8443 http2;', '').replace(/# (listen|ssl_)/g, '$1');
+  const withTls = SHIPPED.replace('listen 8443;', '').replace(/# (listen|ssl_)/g, '$1');
   await startNginx([site(port, port + 1, withTls.replaceAll('/etc/fedbridge', dir))]);
   const dial = ({ certPath, keyPath }, startTimeoutMs) => {
     const tls = { cert: certPath, key: keyPath, ca: own.certPath };
