@@ -4,7 +4,7 @@ import { fold, hashText } from '../read/cells.js';
 import { columnFinder, isMissingAt, keyAt, spanOf, wideIntegerAt } from '../table/columns.js';
 import { type Encoding, type InputEncoding, isIntegerType, type Preprocess, widthOf } from './encoding.js';
 import { dataError, locate } from '../read/faults.js';
-import { type EncodedInput, Features } from './features.js';
+import { type EncodedInput, Features, isRun } from './features.js';
 import { withRoomForLists } from './lists.js';
 import { scoreAt } from './normal-scores.js';
 import type { Column, NumberColumn, Table } from '../table/table.js';
@@ -39,11 +39,12 @@ export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Arra
   const widths = new Map(table.schema.columns.map(({ name, width }) => [fold(name), width]));
   const encodeInput = (input: InputEncoding): EncodedInput => {
     const rowWidth = elementCount(input.rowShape);
-    const values = new ARRAYS[input.dtype](rows.length * rowWidth);
     const { lists } = input;
     const first = input.encodings.at(0)?.column ?? '';
     const isOneVector = widths.get(fold(first)) === rowWidth && !lists && isRawVector(input, first);
-    if (isOneVector && copyVectors(findColumn(first), rows, values, rowWidth)) return { input, values };
+    const vectors = isOneVector && vectorsOf(findColumn(first), rows, rowWidth);
+    if (vectors) return { input, values: vectors };
+    const values = new ARRAYS[input.dtype](rows.length * rowWidth);
     if (lists)
       (values as Float64Array).fill((input.dtype === 'int64' ? BigInt(lists.padding) : lists.padding) as number);
     const writers = input.encodings.map((encoding) => {
@@ -74,12 +75,19 @@ function isRawVector({ dtype, encodings }: InputEncoding, name: string): boolean
   );
 }
 
-/** The quick way for an input that takes one column as it is. False if a value is missing, which the writers report. */
-function copyVectors(column: Column, rows: Int32Array, values: Values, width: number): boolean {
-  if (!('values' in column && values instanceof Float32Array)) return false;
-  rows.forEach((row, at) => values.set(column.values.subarray(row * width, (row + 1) * width), at * width));
-  for (let at = 0; at < values.length; at++) if (Number.isNaN(values[at])) return false;
-  return true;
+/**
+ * The quick way for an input that takes one column as it is. Rows that follow each other share the column's memory.
+ * Undefined if a value is missing, which the writers report.
+ */
+function vectorsOf(column: Column, rows: Int32Array, width: number): Float32Array | undefined {
+  if (!('values' in column) || column.hasMissing) return undefined;
+  const { values } = column;
+  if (values instanceof Float32Array && isRun(rows)) {
+    return values.subarray(rows[0] * width, (rows[0] + rows.length) * width);
+  }
+  const copy = new Float32Array(rows.length * width);
+  rows.forEach((row, at) => copy.set(values.subarray(row * width, (row + 1) * width), at * width));
+  return copy;
 }
 
 /** Writes each value of a row's list as a single one would be. Missing values are left out. */

@@ -51,7 +51,14 @@ export class Features {
   }
 }
 
+/** Whether there are rows, and each follows the one before it. */
+export function isRun(rows: Int32Array): boolean {
+  for (let i = 1; i < rows.length; i++) if (rows[i] !== rows[0] + i) return false;
+  return rows.length > 0;
+}
+
 function copyRows(words: Int32Array, rowWords: number, indices: Int32Array): Int32Array {
+  if (isRun(indices)) return words.slice(indices[0] * rowWords, (indices[0] + indices.length) * rowWords);
   const batch = new Int32Array(indices.length * rowWords);
   if (rowWords >= BLOCK_COPY_WORDS) {
     indices.forEach((row, at) => batch.set(words.subarray(row * rowWords, (row + 1) * rowWords), at * rowWords));

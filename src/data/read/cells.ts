@@ -1,4 +1,4 @@
-import type { Cell, Scalar } from './row-source.js';
+import { type Cell, PackedFloats, type Scalar } from './row-source.js';
 
 const MISSING_SPELLINGS = new Set(
   'na n/a n.a. #n/a #na <na> nan -nan nat null (null) none nil \\n ? - -- – — .'.split(' '),
@@ -18,8 +18,13 @@ export function textOf(value: Scalar): string {
   return text.endsWith('\0') ? text.replaceAll('\0', '').trim() : text;
 }
 
+export function isList(cell: Cell): cell is Scalar[] | PackedFloats {
+  return typeof cell === 'object' && cell !== null;
+}
+
 export function scalarsOf(cell: Cell): Scalar[] {
-  return Array.isArray(cell) ? cell : [cell];
+  if (!isList(cell)) return [cell];
+  return cell instanceof PackedFloats ? cell.toArray() : cell;
 }
 
 /** Normalises a name for comparison: letter case, spacing, and the Unicode form of accents and dashes do not count. */

@@ -3,8 +3,28 @@
 import type { Origin } from './faults.js';
 
 export type Scalar = string | number | bigint | null;
-export type Cell = Scalar | Scalar[];
+export type Cell = Scalar | Scalar[] | PackedFloats;
 export type FileFormat = 'csv' | 'xlsx' | 'json' | 'parquet' | 'tfrecord';
+
+/** A list of little-endian float32 values, left where it lies in the file's bytes until a column copies it. */
+export class PackedFloats {
+  constructor(
+    readonly view: DataView,
+    readonly start: number,
+    readonly length: number,
+  ) {}
+
+  toArray(): number[] {
+    const floats = new Array<number>(this.length);
+    for (let i = 0; i < floats.length; i++) floats[i] = this.view.getFloat32(this.start + 4 * i, true);
+    return floats;
+  }
+
+  /** As an array's, so that the text of a cell does not depend on how it is held. */
+  toString(): string {
+    return this.toArray().join();
+  }
+}
 
 export interface Batch {
   rows: Cell[][];

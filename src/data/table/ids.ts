@@ -6,7 +6,7 @@ import { IdIndex } from '../ids/id-index.js';
 import { PackedIds } from '../ids/packed-ids.js';
 import { mayBeRounded, ROUNDING_ADVICE, RoundingDetector } from '../ids/rounding.js';
 import { RowIds } from '../ids/row-ids.js';
-import { hashText, textOf } from '../read/cells.js';
+import { hashText, isList, textOf } from '../read/cells.js';
 import { counted, dataError, locate, placeName } from '../read/faults.js';
 import { MAX_ID_CHARS } from '../read/limits.js';
 import type { Batch, Cell, RowSource } from '../read/row-source.js';
@@ -60,8 +60,8 @@ class IdReader {
   }
 
   private textOf(cell: Cell, place: number, column: number): string {
-    if (Array.isArray(cell) || (typeof cell === 'number' && Math.abs(cell) > Number.MAX_SAFE_INTEGER)) {
-      const found = Array.isArray(cell) ? 'a list' : 'a floating-point number, which has lost digits';
+    if (isList(cell) || (typeof cell === 'number' && Math.abs(cell) > Number.MAX_SAFE_INTEGER)) {
+      const found = isList(cell) ? 'a list' : 'a floating-point number, which has lost digits';
       throw dataError(`${this.locate(place, column)}: the id is ${found}. Store ids as text.`);
     }
     if (typeof cell === 'string' && cell.length > MAX_ID_CHARS) {
@@ -104,12 +104,12 @@ export class IdCollector {
     const { duplicates = 'refuse' } = this.options;
     const allTexts = rows.map((row, i) => reader.textsOf(row, places[i]));
     const keys = allTexts.map((texts, i) => reader.keyOf(texts, places[i]));
-    const hashes = index.prefetch(keys);
+    const hashes = duplicates === 'keep' ? undefined : index.prefetch(keys);
     return (i) => {
       const texts = allTexts[i];
       const key = keys[i];
       for (const text of texts) rounding.add(text, places[i]);
-      if (duplicates !== 'keep') {
+      if (hashes) {
         const earlierRow = key === '' ? undefined : index.add(key, ids.length, hashes[i]);
         if (key === '' || earlierRow !== undefined) {
           if (duplicates === 'refuse') throw this.refusal(texts, places[i], earlierRow);

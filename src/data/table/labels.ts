@@ -1,5 +1,5 @@
 import { flagOf, quoted } from '../../core/text.js';
-import { fold, textOf } from '../read/cells.js';
+import { fold, isList, textOf } from '../read/cells.js';
 import { dataError, locate, type Origin } from '../read/faults.js';
 import { withRoom } from './storage/column.js';
 import { inRange, mayHaveThousandsPoint, parseNumber, splitUnit, stored } from './values/numbers.js';
@@ -38,7 +38,7 @@ export class LabelBuilder {
     this.codes = withRoom(this.codes, this.rowCount + rows.length);
     rows.forEach((row, i) => {
       const cell = row[this.format.index];
-      if (Array.isArray(cell)) {
+      if (isList(cell)) {
         const where = locate(this.origin, places[i], this.format.name);
         throw dataError(`${where}: the label is a list of ${cell.length} values. Give each row one label.`);
       }

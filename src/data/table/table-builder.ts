@@ -4,7 +4,7 @@ import { dataError, EmptyFileError } from '../read/faults.js';
 import { withRoom } from './storage/column.js';
 import { IdCollector } from './ids.js';
 import { FlagBuilder, LabelBuilder } from './labels.js';
-import { copyText } from '../read/cells.js';
+import { copyText, isList } from '../read/cells.js';
 import { MAX_ROWS } from '../read/limits.js';
 import type { Selection } from './select-columns.js';
 import type { Batch, Cell, RowSource } from '../read/row-source.js';
@@ -125,5 +125,5 @@ function schemaOf({ name, kind, width, decimalMark, dateOrder, unit }: ColumnFor
 /** A CSV row's last cell still has the CR of its line end. */
 function originalText(cell: Cell): string {
   if (typeof cell === 'string') return copyText(cell.endsWith('\r') ? cell.slice(0, -1) : cell);
-  return Array.isArray(cell) ? `[${cell.join()}]` : String(cell ?? '');
+  return isList(cell) ? `[${String(cell)}]` : String(cell ?? '');
 }

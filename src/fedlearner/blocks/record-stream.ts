@@ -2,7 +2,7 @@
 import type { Bridge } from '../../link/connect.js';
 import { awaitedLater } from '../../core/deferred.js';
 import { FedbridgeError } from '../../core/errors.js';
-import { arrayOf, bytesOf, joined } from '../../core/tensor.js';
+import { arrayOf, bytesOf, freeTensors, joined } from '../../core/tensor.js';
 import type { NumericArray, NumericDType, Tensors } from '../../core/tensor.js';
 import { quoted } from '../../core/text.js';
 import { withRoomForLists } from '../../data/features/lists.js';
@@ -17,6 +17,7 @@ import { wireIdOf } from './catalog.js';
 import type { Block } from './dealer.js';
 
 export interface Records extends Rows {
+  /** Empty unless they are to be verified. */
   ids: string[];
   epoch: number;
   /** How much of the epoch's blocks has been read. */
@@ -97,7 +98,8 @@ export async function* recordBatches(
     for (let from = 0; from < rows.length;) {
       const to = Math.min(rows.length, from + batchSize - held);
       const part = rows.subarray(from, to);
-      pieces.push({ ...gather(block, part), table, rows: part, ids: table.ids?.slice(from, to) ?? [], turn });
+      const ids = (inputs.options.verifyExampleIds && table.ids?.pick(part)) || [];
+      pieces.push({ ...gather(block, part), table, rows: part, ids, turn });
       held += to - from;
       from = to;
       if (held < batchSize) continue;
@@ -126,6 +128,7 @@ function joinRows(pieces: Rows[]): Rows {
     const bytes = Buffer.concat(pieces.map((piece) => bytesOf(piece.inputs[name].data as NumericArray)));
     inputs[name] = { dtype, shape: [rowCount, ...shape.slice(1)], data: arrayOf(dtype as NumericDType, bytes) };
   }
+  freeTensors(pieces.flatMap((piece) => Object.values(piece.inputs)));
   const labelsBy = (kind: 'actual' | 'seen'): Float32Array =>
     joined(pieces.map(({ labels }) => (labels as Labels)[kind]));
   return { rowCount, inputs, labels: pieces[0].labels && { actual: labelsBy('actual'), seen: labelsBy('seen') } };

@@ -1,11 +1,11 @@
 import { flagOf, formatCount } from '../../../core/text.js';
-import { categoryKey, copyText, scalarsOf, textOf } from '../../read/cells.js';
+import { categoryKey, copyText, isList, scalarsOf, textOf } from '../../read/cells.js';
 import { parseDate } from '../values/dates.js';
 import { counted, dataError, locate, type Origin } from '../../read/faults.js';
 import { type CategoryColumn, type Column, type NumberColumn, withRoom } from './column.js';
 import { MAX_CATEGORIES } from '../../read/limits.js';
 import { inRange, mayHaveThousandsPoint, parseNumber, parsePlainNumber, splitUnit, stored } from '../values/numbers.js';
-import type { Batch, Scalar } from '../../read/row-source.js';
+import { type Batch, PackedFloats, type Scalar } from '../../read/row-source.js';
 import { type ColumnFormat, InferenceMismatch, VARYING } from '../inference/schema.js';
 import { looksNumeric } from '../inference/type-inference.js';
 import { TextIndex } from './text-index.js';
@@ -57,19 +57,27 @@ class ListBuilder implements ColumnBuilder {
   }
 }
 
+interface ValueSink {
+  push(value: Scalar, place: number): void;
+  pushList?(values: Scalar[], place: number): void;
+  /** Adds nothing and returns false, if a value needs a closer look. */
+  pushPacked?(floats: PackedFloats): boolean;
+}
+
 /** Passes each value of a column to the builder, and checks that its lists have one length. */
 function forEachValue(
   origin: Origin,
   { index, width, name, isGuess }: ColumnFormat,
   { rows, places }: Batch,
-  builder: { push(value: Scalar, place: number): void; pushList?(values: Scalar[], place: number): void },
+  builder: ValueSink,
 ): void {
   for (let i = 0; i < rows.length; i++) {
     const cell = rows[i][index];
-    if (width === 1 && !Array.isArray(cell)) {
+    if (width === 1 && !isList(cell)) {
       builder.push(cell, places[i]);
       continue;
     }
+    if (cell instanceof PackedFloats && cell.length === width && builder.pushPacked?.(cell)) continue;
     const values = cell === null ? new Array<null>(width).fill(null) : scalarsOf(cell);
     if (values.length !== width) {
       if (isGuess) throw new InferenceMismatch(origin, places[i], name);
@@ -88,6 +96,7 @@ class NumberBuilder implements ColumnBuilder {
   private values: Float32Array | Float64Array;
   private wideIntegers: BigInt64Array | undefined;
   private length = 0;
+  private hasMissing = false;
   private readonly mayBePlain: boolean;
   /** The guess saw no decimal mark at all, so a cell such as `1.250` calls for a look at the whole file. */
   private readonly watchesPoints: boolean;
@@ -119,6 +128,18 @@ class NumberBuilder implements ColumnBuilder {
     }
   }
 
+  pushPacked({ view, start, length }: PackedFloats): boolean {
+    if (!this.mayBePlain || this.missingValues) return false;
+    const { values, length: at } = this;
+    for (let i = 0; i < length; i++) {
+      const value = view.getFloat32(start + 4 * i, true);
+      if (!(Math.abs(value) < 2 ** 24)) return false;
+      values[at + i] = value + 0; // As `stored` does it.
+    }
+    this.length += length;
+    return true;
+  }
+
   push(cell: Scalar, place: number): void {
     let value =
       this.mayBePlain && typeof cell === 'string' ? parsePlainNumber(cell, this.format.decimalMark ?? '.') : NaN;
@@ -128,6 +149,7 @@ class NumberBuilder implements ColumnBuilder {
       throw new InferenceMismatch(this.origin, place, this.format.name);
     }
     if (Math.abs(value) >= 2 ** 24) this.widenFor(value, cell);
+    else if (Number.isNaN(value)) this.hasMissing = true;
     this.values[this.length++] = stored(value);
   }
 
@@ -163,7 +185,8 @@ class NumberBuilder implements ColumnBuilder {
   }
 
   finish(): NumberColumn {
-    return { values: this.values.subarray(0, this.length), wideIntegers: this.wideIntegers };
+    const { hasMissing, wideIntegers } = this;
+    return { values: this.values.subarray(0, this.length), hasMissing, wideIntegers };
   }
 }
 

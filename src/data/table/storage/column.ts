@@ -8,6 +8,7 @@ interface Stored {
 /** Numbers, or dates as seconds since 1970. Row after row; NaN is a missing value. */
 export interface NumberColumn extends Stored {
   values: Float32Array | Float64Array;
+  hasMissing: boolean;
   /** The integers that `values` had to round, at the same indices. */
   wideIntegers?: BigInt64Array;
 }

@@ -1,4 +1,5 @@
 import { formatBytes } from '../../../../core/text.js';
+import { WASM_PAGE_BYTES, instantiateWasm, type WasmMemory } from '../../../../core/wasm.js';
 import type { ByteFile } from '../../bytes.js';
 import { dataError } from '../../faults.js';
 import { MAX_RECORD_BYTES } from '../../limits.js';
@@ -9,71 +10,118 @@ const CHECKSUM_BYTES = 4;
 const HEADER_BYTES = LENGTH_BYTES + CHECKSUM_BYTES;
 export const FRAME_BYTES = HEADER_BYTES + CHECKSUM_BYTES;
 
-const CASTAGNOLI = 0x82f63b78;
 const MASK_DELTA = 0xa282ead8;
-/** Entry `256 * k + byte` is the CRC of that byte followed by k zeros, so that eight bytes are taken at a time. */
-const CRCS = new Int32Array(8 * 256).map((_, at) => {
-  let crc = at & 0xff;
-  for (let bit = 0; bit < 8 * (1 + (at >> 8)); bit++) crc = crc & 1 ? (crc >>> 1) ^ CASTAGNOLI : crc >>> 1;
-  return crc;
-});
+
+/** The exports of `crc32c.as.ts`. */
+interface Kernel {
+  memory: WasmMemory;
+  fillTables(): number;
+  crc32c(start: number, end: number): number;
+}
+
+/** Holds a copy of some bytes, and gives the checksum of any part of them. */
+class Checksums {
+  private readonly kernel = instantiateWasm<Kernel>('dist/data/read/formats/tfrecord/crc32c.wasm');
+  private readonly bytesAt: number;
+
+  constructor() {
+    this.kernel.memory.grow(1);
+    this.bytesAt = this.kernel.fillTables();
+  }
+
+  load(bytes: Uint8Array): void {
+    const { memory } = this.kernel;
+    const missingBytes = this.bytesAt + bytes.length - memory.buffer.byteLength;
+    if (missingBytes > 0) memory.grow(Math.ceil(missingBytes / WASM_PAGE_BYTES));
+    new Uint8Array(memory.buffer).set(bytes, this.bytesAt);
+  }
+
+  masked(start: number, end: number): number {
+    const crc = this.kernel.crc32c(this.bytesAt + start, this.bytesAt + end);
+    return (((crc >>> 15) | (crc << 17)) + MASK_DELTA) >>> 0;
+  }
+}
+
+let shared: Checksums | undefined;
+
+/** The result is valid until the next call. */
+function checksumsOf(bytes: Uint8Array): Checksums {
+  (shared ??= new Checksums()).load(bytes);
+  return shared;
+}
 
 /** The masked CRC-32C of the bytes from `start` to `end`. */
 export function maskedChecksum(bytes: Buffer, start: number, end: number): number {
-  let crc = -1;
-  let i = start;
-  for (; i + 8 <= end; i += 8) {
-    crc =
-      CRCS[1792 + ((crc ^ bytes[i]) & 0xff)] ^
-      CRCS[1536 + (((crc >>> 8) ^ bytes[i + 1]) & 0xff)] ^
-      CRCS[1280 + (((crc >>> 16) ^ bytes[i + 2]) & 0xff)] ^
-      CRCS[1024 + ((crc >>> 24) ^ bytes[i + 3])] ^
-      CRCS[768 + bytes[i + 4]] ^
-      CRCS[512 + bytes[i + 5]] ^
-      CRCS[256 + bytes[i + 6]] ^
-      CRCS[bytes[i + 7]];
-  }
-  for (; i < end; i++) crc = CRCS[(crc ^ bytes[i]) & 0xff] ^ (crc >>> 8);
-  crc = ~crc;
-  return (((crc >>> 15) | (crc << 17)) + MASK_DELTA) >>> 0;
-}
-
-function isChecksummed(bytes: Buffer, start: number, end: number): boolean {
-  return maskedChecksum(bytes, start, end) === bytes.readUInt32LE(end);
+  return checksumsOf(bytes.subarray(start, end)).masked(0, end - start);
 }
 
 export function isTfRecord(head: Buffer): boolean {
-  return head.length >= HEADER_BYTES && isChecksummed(head, 0, LENGTH_BYTES);
+  return head.length >= HEADER_BYTES && maskedChecksum(head, 0, LENGTH_BYTES) === head.readUInt32LE(LENGTH_BYTES);
 }
 
-/** The contents of the records, a few at a time, with the number of the first. */
-export async function* readRecords(file: ByteFile): AsyncIterable<{ records: Buffer[]; firstPlace: number }> {
-  let place = 1;
-  const damaged = (fault: string): Error => dataError(`${file.path}, record ${place}: ${fault}`);
+/** A few records, whose checksums are right. */
+export interface Records {
+  bytes: Buffer;
+  /** Where the content of each lies in `bytes`. */
+  spans: { start: number; end: number }[];
+  /** The number of the first, from 1. */
+  firstPlace: number;
+}
+
+export async function* readRecords(file: ByteFile): AsyncIterable<Records> {
+  let firstPlace = 1;
   let pieces: Buffer[] = [];
   let heldBytes = 0;
   let neededBytes = HEADER_BYTES;
   for await (const chunk of file.chunks()) {
     pieces.push(chunk);
     if ((heldBytes += chunk.length) < neededBytes) continue;
-    let bytes = Buffer.concat(pieces);
-    const batch = { records: [] as Buffer[], firstPlace: place };
-    for (neededBytes = HEADER_BYTES; bytes.length >= HEADER_BYTES; neededBytes = HEADER_BYTES, place++) {
-      if (!isTfRecord(bytes)) throw damaged('the checksum of its length is wrong. Copy the file again.');
-      const length = bytes.readUInt32LE(0) + bytes.readUInt32LE(4) * 2 ** 32;
-      if (length > MAX_RECORD_BYTES) {
-        throw damaged(`it is larger than the limit of ${formatBytes(MAX_RECORD_BYTES)}. Write one row to a record.`);
-      }
-      const end = HEADER_BYTES + length;
-      neededBytes = end + CHECKSUM_BYTES;
-      if (bytes.length < neededBytes) break;
-      if (!isChecksummed(bytes, HEADER_BYTES, end)) throw damaged('its checksum is wrong. Copy the file again.');
-      batch.records.push(bytes.subarray(HEADER_BYTES, end));
-      bytes = bytes.subarray(neededBytes);
-    }
-    pieces = [bytes];
-    heldBytes = bytes.length;
-    yield batch;
+    const records: Records = { bytes: joinPieces(pieces, heldBytes), spans: [], firstPlace };
+    const rest = findSpans(file, records);
+    pieces = [records.bytes.subarray(rest.start)];
+    [heldBytes, neededBytes] = [pieces[0].length, rest.neededBytes];
+    firstPlace += records.spans.length;
+    yield records;
   }
-  if (heldBytes > 0) throw damaged('the file ends in the middle of it. Copy the file again.');
+  if (heldBytes > 0) throw damaged(file, firstPlace, 'the file ends in the middle of it. Copy the file again.');
+}
+
+/** The chunks of a file that is held in memory lie end to end already. */
+function joinPieces(pieces: Buffer[], length: number): Buffer {
+  const [{ buffer, byteOffset }] = pieces;
+  let end = byteOffset;
+  const areAdjacent = pieces.every(
+    (piece) => piece.buffer === buffer && piece.byteOffset === (end += piece.length) - piece.length,
+  );
+  return areAdjacent ? Buffer.from(buffer, byteOffset, length) : Buffer.concat(pieces);
+}
+
+/** Adds the spans of the whole records. Returns where the next record starts, and how much of it is needed to go on. */
+function findSpans(file: ByteFile, { bytes, spans, firstPlace }: Records): { start: number; neededBytes: number } {
+  const checksums = checksumsOf(bytes);
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const refuse = (fault: string): Error => damaged(file, firstPlace + spans.length, fault);
+  let at = 0;
+  while (at + HEADER_BYTES <= bytes.length) {
+    if (checksums.masked(at, at + LENGTH_BYTES) !== view.getUint32(at + LENGTH_BYTES, true)) {
+      throw refuse('the checksum of its length is wrong. Copy the file again.');
+    }
+    const length = view.getUint32(at, true);
+    if (length > MAX_RECORD_BYTES || view.getUint32(at + 4, true) > 0) {
+      throw refuse(`it is larger than the limit of ${formatBytes(MAX_RECORD_BYTES)}. Write one row to a record.`);
+    }
+    const start = at + HEADER_BYTES;
+    const end = start + length;
+    if (end + CHECKSUM_BYTES > bytes.length) return { start: at, neededBytes: length + FRAME_BYTES };
+    if (checksums.masked(start, end) !== view.getUint32(end, true)) {
+      throw refuse('its checksum is wrong. Copy the file again.');
+    }
+    spans.push({ start, end });
+    at = end + CHECKSUM_BYTES;
+  }
+  return { start: at, neededBytes: HEADER_BYTES };
+}
+
+function damaged({ path }: ByteFile, place: number, fault: string): Error {
+  return dataError(`${path}, record ${place}: ${fault}`);
 }

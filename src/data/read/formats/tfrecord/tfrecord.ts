@@ -5,18 +5,20 @@ import { dataError } from '../../faults.js';
 import { MAX_COLUMNS } from '../../limits.js';
 import type { Cell, RowSource } from '../../row-source.js';
 import { ExampleReader } from './tf-example.js';
-import { FRAME_BYTES, readRecords } from './frames.js';
+import { FRAME_BYTES, readRecords, type Records } from './frames.js';
 
 /** `isEnough` says whether the names found so far are all that will be asked for. */
 export async function openTfRecord(file: ByteFile, isEnough: (names: string[]) => boolean): Promise<RowSource> {
   // There is no header, and any record may lack a feature, so the names take a pass of their own.
   const found = new Set<string>();
   let [recordCount, byteCount] = [0, 0];
-  search: for await (const { records, firstPlace } of readRecords(file)) {
-    for (const [i, record] of records.entries()) {
-      readExample(file, record, firstPlace + i, 0, (name) => void found.add(name));
+  const finder = new ExampleReader((name) => void found.add(name));
+  search: for await (const records of readRecords(file)) {
+    finder.use(records.bytes);
+    for (const [i, { start, end }] of records.spans.entries()) {
+      readExample(file, finder, records, i, 0);
       recordCount++;
-      byteCount += record.length + FRAME_BYTES;
+      byteCount += end - start + FRAME_BYTES;
       if (found.size > MAX_COLUMNS || (i === 0 && isEnough([...found]))) break search;
     }
   }
@@ -31,10 +33,11 @@ export async function openTfRecord(file: ByteFile, isEnough: (names: string[]) =
     rowEstimate: Math.max(recordCount, Math.ceil((recordCount * file.byteEstimate) / byteCount) || 0),
     async *batches(wantedColumns) {
       const slots = new Map(wantedColumns.map((index) => [names[index], index]));
-      const slotOf = (name: string): number | undefined => slots.get(name);
-      for await (const { records, firstPlace } of readRecords(file)) {
-        const places = records.map((_, i) => firstPlace + i);
-        yield { rows: records.map((record, i) => readExample(file, record, places[i], names.length, slotOf)), places };
+      const reader = new ExampleReader((name) => slots.get(name));
+      for await (const records of readRecords(file)) {
+        reader.use(records.bytes);
+        const rows = records.spans.map((_, i) => readExample(file, reader, records, i, names.length));
+        yield { rows, places: rows.map((_, i) => records.firstPlace + i) };
       }
     },
   };
@@ -42,16 +45,16 @@ export async function openTfRecord(file: ByteFile, isEnough: (names: string[]) =
 
 function readExample(
   { path }: ByteFile,
-  record: Buffer,
-  place: number,
+  reader: ExampleReader,
+  { spans, firstPlace }: Records,
+  index: number,
   width: number,
-  slotOf: (name: string) => number | undefined,
 ): Cell[] {
   const row = new Array<Cell>(width).fill(null);
   try {
-    new ExampleReader(record).readInto(row, slotOf);
+    reader.readInto(row, spans[index].start, spans[index].end);
   } catch (cause) {
-    const where = `${path}, record ${place}`;
+    const where = `${path}, record ${firstPlace + index}`;
     throw dataError(`${where} is not a tf.train.Example (${messageOf(cause)}). Write the rows as such.`, cause);
   }
   return row;
