@@ -59,7 +59,7 @@ export function prepareTrees(party: Party<TreeOptions>, isScorecard: boolean): T
       };
     },
     async load(plan, secret) {
-      const earlier = previous && readStoredHalf(await readFile(previous.modelPath));
+      const earlier = previous && readStoredHalf(await readFile(previous.modelPath), previous.modelPath);
       const schedule = { depth: 1, ...plan.value.schedule } as TreeSchedule;
       const run = { party, plan, schedule, isScorecard, earlier };
       return isLeader ? new TreeLeader(run) : new TreeFollower(run, secret);

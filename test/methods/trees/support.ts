@@ -29,4 +29,4 @@ export function treeTables(rows = patchyCustomers(), { leader = COLUMNS.leader, 
 }
 
 export const fileOf = ({ out }, name) => fs.readFileSync(path.join(out, name));
-export const halfOf = (party) => readStoredHalf(fileOf(party, 'model.onnx'));
+export const halfOf = (party) => readStoredHalf(fileOf(party, 'model.onnx'), 'model.onnx');

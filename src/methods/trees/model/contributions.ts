@@ -132,7 +132,7 @@ function addShares(sums: Float64Array, byLeaf: Float64Array, leaves: Uint8Array,
 export const explaining: Explaining = {
   sharedNames: ({ preprocess }) => featuresOf(preprocess).map(({ field }) => field),
   async explainer(half) {
-    const { rules, forest } = readStoredHalf(await readFile(half.modelPath)) ?? {};
+    const { rules, forest } = readStoredHalf(await readFile(half.modelPath), half.modelPath) ?? {};
     const names = featuresOf(half.preprocess).map(({ field }) => field);
     return new TreeExplainer(forest as Forest, rules ?? [], names);
   },

@@ -1,6 +1,7 @@
 // Each party's half as plain ONNX, in standard operators. The follower's compares its values with its thresholds and
 // gives a bit for each cut. The leader's takes those bits, adds its own, and sums the leaves that they lead to.
 import { z } from 'zod';
+import { checkFormatVersion } from '../../../core/files.js';
 import { parseJson } from '../../../core/text.js';
 import { bytesOf, type TensorSpec } from '../../../core/tensor.js';
 import type { Bins } from '../../../data/features/binning/bins.js';
@@ -14,6 +15,7 @@ import { type Forest, forestShape } from './forest.js';
 
 const BITS = 'bits';
 const METADATA_KEY = 'fedbridge.trees';
+const METADATA_VERSION = 1;
 /** A tensor that crosses cannot be empty, so a follower without a cut sends one bit that is always 0. */
 const NEVER: CutRule = { feature: 0, above: 0, atMost: 0, isInverted: false };
 
@@ -46,9 +48,12 @@ const storedHalf = z.object({
 export type StoredHalf = z.infer<typeof storedHalf>;
 
 /** Undefined if the model is not a half of trees. */
-export function readStoredHalf(model: Uint8Array): StoredHalf | undefined {
+export function readStoredHalf(model: Uint8Array, path: string): StoredHalf | undefined {
   const text = decodeModel(model).metadata?.find(({ key }) => key === METADATA_KEY)?.value;
-  return text === undefined ? undefined : storedHalf.parse(parseJson(text));
+  if (text === undefined) return undefined;
+  const json = parseJson(text) as { formatVersion?: unknown } | undefined;
+  checkFormatVersion(path, json?.formatVersion, METADATA_VERSION);
+  return storedHalf.parse(json);
 }
 
 /** The one tensor that crosses when the halves predict. */
@@ -86,7 +91,7 @@ class TreeGraph extends GraphBuilder {
       producer: 'fedbridge',
       opsets: [{ domain: '', version: 17 }],
       graph: { name: 'fedbridge', nodes, initializers: this.constants, inputs, outputs: [valueInfoOf(output)] },
-      metadata: [{ key: METADATA_KEY, value: JSON.stringify(half) }],
+      metadata: [{ key: METADATA_KEY, value: JSON.stringify({ formatVersion: METADATA_VERSION, ...half }) }],
     });
   }
 }

@@ -5,12 +5,15 @@
 import { appendFileSync } from 'node:fs';
 import * as z from 'zod';
 import { publicError } from '../../../core/errors.js';
-import { writeFailure } from '../../../core/files.js';
+import { checkFormatVersion, writeFailure } from '../../../core/files.js';
 import { flagOf, formatCount, parseJson } from '../../../core/text.js';
 import { aliasOf } from '../../../data/features/binning/tree-inputs.js';
 import { count } from '../../../protocol/messages.js';
 import { readIfPresent } from '../../../run/store/files.js';
 import type { FeatureCut } from '../boosting/parties.js';
+
+/** A later line must be refused. Passing over it would forget a disclosure. */
+const LEDGER_VERSION = 1;
 
 const entry = z.union([
   z.object({ binsDigest: z.string() }),
@@ -45,8 +48,12 @@ export class Ledger {
   static async open(path: string, binsDigest: string, limits: Ledger['limits']): Promise<Ledger> {
     const text = (await readIfPresent(path))?.toString() ?? '';
     const ledger = new Ledger(path, limits);
-    // A line that a crash cut short stands for something that was never sent.
-    for (const line of text.split('\n')) ledger.count(entry.safeParse(parseJson(line)).data);
+    for (const line of text.split('\n')) {
+      const json = parseJson(line) as { formatVersion?: unknown } | undefined;
+      checkFormatVersion(path, json?.formatVersion, LEDGER_VERSION);
+      // A line that a crash cut short stands for something that was never sent.
+      ledger.count(entry.safeParse(json).data);
+    }
     if (text !== '' && !text.endsWith('\n')) ledger.append('\n');
     if (ledger.binsDigest === binsDigest) return ledger;
     if (limits.maxCuts > 0 && ledger.cuts.size > 0) throw cutsOfOtherBins();
@@ -88,7 +95,7 @@ export class Ledger {
 
   /** A line that counts against a limit must outlast a power cut. The others are not worth the wait. */
   private record(line: Entry, flush: boolean): void {
-    this.append(`${JSON.stringify(line)}\n`, flush);
+    this.append(`${JSON.stringify({ formatVersion: LEDGER_VERSION, ...line })}\n`, flush);
     this.count(line);
   }
 
