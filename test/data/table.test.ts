@@ -133,3 +133,15 @@ describe('inspectTable', () => {
     expect(text).toMatch(/Refused: FILE, line 3, column "a".*\nIt has no id column/);
   });
 });
+
+test('each column that has a use is read from a format that skips the others', async () => {
+  const row = (id, mark) => JSON.stringify({ id, label: 1, x: 2, held: !mark, latest: mark, weight: 3, note: id });
+  const uses = { labelColumn: 'label', validColumn: 'held', testColumn: 'latest', weightColumn: 'weight' };
+  const table = await read(`${row('a', true)}\n${row('b', false)}\n`, { ...uses, columns: ['x'], keep: ['note'] });
+  expect([table.isValid, table.isTest, table.weights, table.kept[0].texts].map((values) => [...values])).toEqual([
+    [0, 1],
+    [1, 0],
+    [3, 3],
+    ['a', 'b'],
+  ]);
+});

@@ -187,12 +187,9 @@ function rememberedSettings({ schema, encoding, missing = [], ...options }: Read
   };
 }
 
-function usedColumns({ ids = [], label, valid, features, kept }: Selection): number[] {
-  return [
-    ...new Set(
-      [...ids, label, valid, ...features, ...kept].filter((column) => column !== undefined).map(({ index }) => index),
-    ),
-  ];
+function usedColumns(selection: Selection): number[] {
+  const uses = Object.values(selection) as Selection[keyof Selection][];
+  return [...new Set(uses.flat().flatMap((column) => column?.index ?? []))];
 }
 
 /** Yields to the event loop now and then, so that heartbeats are still sent during a long read. */
