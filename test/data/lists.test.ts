@@ -15,6 +15,12 @@ const readItems = (lists, options) => read(lines(lists.map((items) => ({ items }
 const readFixture = (format, options) => readTable(fixture('data', `lists.${format}`), { idColumn: 'id', ...options });
 const numbers = ({ data }) => Array.from(data, Number);
 
+function write(rows) {
+  const data = path.join(scratch(), 'data.jsonl');
+  fs.writeFileSync(data, lines(rows));
+  return { data, out: scratch() };
+}
+
 function masked(name, shape, tableRows?) {
   return [
     { name, dtype: 'int64', shape, tableRows },
@@ -82,11 +88,6 @@ test('what would lose or misread a value is refused', async () => {
 test('the built-in network pools a list, learns from it, and scores longer ones alike', async () => {
   const random = new Random('lists');
   const baskets = range(400).map(() => range(1 + random.below(3)).map(() => random.below(6)));
-  const write = (rows) => {
-    const data = path.join(scratch(), 'data.jsonl');
-    fs.writeFileSync(data, lines(rows));
-    return { data, out: scratch() };
-  };
   const tablesOf = (lists) => ({
     leader: write(lists.map((items) => ({ label: Number(items.includes(0)), age: 1 }))),
     follower: write(lists.map((items) => ({ items }))),
@@ -99,4 +100,33 @@ test('the built-in network pools a list, learns from it, and scores longer ones 
   const scores = rows.map((row) => Number(Object.values(row).at(-1)));
   expect(scores).toEqual([expect.closeTo(scores[1], 5), scores[1], expect.closeTo(0, 0), expect.any(Number)]);
   expect(scores.some(Number.isNaN)).toBe(false);
+});
+
+describe("the leader's lists", () => {
+  const QUICK = { align: 'ordered', epochs: 4, batchSize: 32, lr: 0.03, leader: { lists: ['items'] } };
+  const tablesOf = (lists) => ({
+    leader: write(lists.map((items) => ({ label: Number(items.includes('gold')), items }))),
+    follower: write(lists.map((_, at) => ({ visits: at % 7 }))),
+  });
+  const baskets = (extras = []) =>
+    range(200).map((at) => [...(at < 100 ? [] : ['tea', 'jam']), at % 2 ? 'gold' : 'tin', ...extras]);
+
+  test('may grow longer from batch to batch, and count whole in a reason', async () => {
+    const trained = tablesOf(baskets());
+    await trainBoth(trained, QUICK);
+    const fresh = tablesOf([['gold'], ['tea', 'jam', 'gold'], ['tin', 'tea'], []]);
+    const { rows } = await predictBoth(trained, fresh, { leader: { contributions: true } });
+    const ofItems = rows.map((row) => Number(row['contribution:items']));
+    expect(ofItems.map(Math.sign)).toEqual([1, 1, -1, 0]);
+  });
+
+  test('bring new categories to a run that starts from an earlier one', async () => {
+    const [old, next] = [tablesOf(baskets()), tablesOf(baskets(['silk', 'salt']))];
+    await trainBoth(old, QUICK);
+    const from = { leader: { initFrom: old.leader.out }, follower: { initFrom: old.follower.out } };
+    const { logs } = await trainBoth(next, QUICK, from, { lr: 1e-9 });
+    expect(logs.leader).toMatch(/"items" has 2 new categories/);
+    const scoresBy = async (run) => (await predictBoth(run, next)).rows.map(({ score }) => Number(score));
+    expect(await scoresBy(next)).toEqual((await scoresBy(old)).map((score) => expect.closeTo(score, 5)));
+  });
 });

@@ -2,7 +2,8 @@
 import type { Logger } from '../../core/logger.js';
 import { formatCount, quoted } from '../../core/text.js';
 import { compareText } from '../read/cells.js';
-import { columnFinder, keyAt } from '../table/columns.js';
+import { columnFinder, isMissingAt, keyAt, spanOf } from '../table/columns.js';
+import { VARYING } from '../table/inference/schema.js';
 import type { Table } from '../table/table.js';
 import type { Encoding, Preprocess } from './encoding.js';
 
@@ -29,10 +30,15 @@ export class NewCategories {
     for (const { encoding, known, counts } of this.fields.values()) {
       const column = findColumn(encoding.column);
       const width = this.preprocess.schema.columns.find(({ name }) => name === encoding.column)?.width ?? 1;
-      for (const row of rows) {
-        const category = keyAt(column, row * width + encoding.element);
+      const add = (at: number): void => {
+        const category = keyAt(column, at);
         const count = counts.get(category) ?? 0;
         if (!known.has(category) && (count > 0 || counts.size < MAX_COUNTED)) counts.set(category, count + 1);
+      };
+      for (const row of rows) {
+        const [start, end] = spanOf(column, width, row);
+        if (width !== VARYING) add(start + encoding.element);
+        else for (let at = start; at < end; at++) if (!isMissingAt(column, at)) add(at);
       }
     }
   }

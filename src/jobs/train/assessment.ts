@@ -65,7 +65,7 @@ export async function assess(
   const { batchSize, codec } = schedule as { batchSize?: number; codec?: Codec };
   const counter = new ColumnCounter(profile);
   const counts: Float64Array[] = [];
-  const typical = target && training.trainer.needsTypicalRow ? new TypicalRow() : undefined;
+  const typical = target && training.trainer.needsTypicalRow ? new TypicalRow(half.preprocess) : undefined;
   const pieces: Record<string, Float32Array[]> = {};
   const keep = (name: string, values: Float32Array): unknown => (pieces[name] ??= []).push(values);
   const model = await load(half.onnx, training);
@@ -97,14 +97,17 @@ export async function assess(
   return { value, tensors: Object.fromEntries(tensors) };
 }
 
-/** For each entry of each of the leader's inputs: its mean, or for an integer its commonest value. */
+/** For each entry of each of the leader's inputs: its mean, or for an integer its commonest value. Lists have none. */
 class TypicalRow {
   private readonly sums = new Map<string, Float64Array>();
   private readonly counts = new Map<string, Map<number, number>[]>();
   private rowCount = 0;
 
+  constructor(private readonly preprocess: Preprocess) {}
+
   add(inputs: Tensors): void {
     for (const [name, { dtype, shape, data }] of Object.entries(inputs)) {
+      if (this.preprocess.inputs.some((input) => input.name === name && input.lists)) continue;
       const [values, width] = [data as NumericArray, data.length / shape[0]];
       if (dtype.startsWith('float')) {
         const sums = this.sums.get(name) ?? new Float64Array(width);

@@ -1,17 +1,29 @@
 // A column's contribution to a network's output is how far that falls when the column alone takes its typical value.
-// The follower's tensors count as one column. This needs only the model's outputs, so it suits any network.
+// A list of varying length is compared with an empty one, and the follower's tensors count as one column. This needs only
+// the model's outputs, so it suits any network.
+import { FedbridgeError } from '../../core/errors.js';
 import { arrayOf, bytesOf, type NumericArray, type Tensor, type Tensors } from '../../core/tensor.js';
+import { quoted } from '../../core/text.js';
 import { widthOf } from '../../data/features/encoding.js';
 import { type InferenceModel, logitsOf } from '../../onnx/inference-model.js';
 import type { TrainedHalf } from '../../run/store/trained-half.js';
 import type { Cause, Contributions, ExplainedRows, Explainer, Explaining } from '../explainer.js';
 
-/** For each input that a cause fills, its positions in a row. */
+/** For each input that a cause fills, its positions in a row. In an input of lists, a position is a whole list. */
 type Entries = Map<string, number[]>;
+
+/** The entries of one input that are replaced in every row. */
+interface Change {
+  name: string;
+  positions: number[];
+  valueAt: (position: number) => number;
+}
 
 class NetworkExplainer implements Explainer {
   readonly causes: Cause[];
   private readonly entries: Entries[];
+  /** What fills up each input of lists. */
+  private readonly paddings = new Map<string, number>();
 
   constructor(
     { preprocess, cut }: TrainedHalf,
@@ -19,7 +31,8 @@ class NetworkExplainer implements Explainer {
     private readonly model: InferenceModel,
   ) {
     const own = new Map<string, Entries>();
-    for (const { name, encodings } of preprocess.inputs) {
+    for (const { name, encodings, lists } of preprocess.inputs) {
+      if (lists) this.paddings.set(name, lists.padding);
       let position = 0;
       for (const encoding of encodings) {
         const entries = own.get(encoding.column) ?? new Map<string, number[]>();
@@ -43,14 +56,28 @@ class NetworkExplainer implements Explainer {
     const base = explained.slice();
     const copies = Object.fromEntries(Object.entries(inputs).map(([name, tensor]) => [name, copyOf(tensor)]));
     const byCause = [];
-    for (const entries of this.entries) {
-      for (const [name, positions] of entries) fill(copies[name], positions, this.typical[name]);
+    for (const [cause, entries] of this.entries.entries()) {
+      const changes = [...entries].map(([name, positions]) => this.changeOf(name, positions, inputs[name]));
+      for (const { name, positions, valueAt } of changes) fill(copies[name], positions, valueAt);
       const values = combined(await logitsOf(this.model, copies), factors);
-      for (const [name, positions] of entries) restore(copies[name], positions, inputs[name]);
+      if (values.some((value, row) => !Number.isFinite(value) && Number.isFinite(explained[row]))) {
+        const fault = `its output is NaN or infinite when ${quoted(this.causes[cause].name)} is typical, or an empty list`;
+        throw new FedbridgeError('INVALID_MODEL', `The model cannot give reasons, since ${fault}.`);
+      }
+      for (const { name, positions } of changes) restore(copies[name], positions, inputs[name]);
       for (let row = 0; row < values.length; row++) base[row] -= values[row] = explained[row] - values[row];
       byCause.push(values);
     }
     return { base, byCause };
+  }
+
+  private changeOf(name: string, positions: number[], { shape }: Tensors[string]): Change {
+    const padding = this.paddings.get(name);
+    if (padding === undefined) return { name, positions, valueAt: (position) => this.typical[name]?.[position] ?? 0 };
+    // Each batch pads its lists to a length of its own.
+    const length = shape[shape.length - 1];
+    const all = positions.flatMap((list) => Array.from({ length }, (_, at) => list * length + at));
+    return { name, positions: all, valueAt: () => padding };
   }
 }
 
@@ -67,10 +94,10 @@ function copyOf(tensor: Tensors[string]): Tensor<NumericArray> {
   return { ...tensor, data };
 }
 
-function fill({ data, shape }: Tensor<NumericArray>, positions: number[], typical: number[] = []): void {
+function fill({ data, shape }: Tensor<NumericArray>, positions: number[], valueAt: Change['valueAt']): void {
   const width = data.length / shape[0];
   for (const position of positions) {
-    const value = data instanceof BigInt64Array ? BigInt(typical[position] ?? 0) : (typical[position] ?? 0);
+    const value = data instanceof BigInt64Array ? BigInt(valueAt(position)) : valueAt(position);
     for (let at = position; at < data.length; at += width) data[at] = value;
   }
 }

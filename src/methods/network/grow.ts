@@ -92,12 +92,14 @@ function lengthenTable(graph: Graph, before: InputEncoding, after: InputEncoding
     encodings.map((one) => ('offset' in one ? one.tableRows : 0));
   const [oldRows, newRows] = [rowsOf(before), rowsOf(after)];
   if (newRows.every((rows, at) => rows === oldRows[at])) return;
-  const shift = graph.nodes.find(({ opType, inputs }) => opType === 'Add' && inputs[0] === before.name);
-  const [tableName] = graph.nodes.find(({ inputs }) => inputs[1] === shift?.outputs[0])?.inputs ?? [];
   let total = 0;
   const offsets = newRows.map((rows) => (total += rows) - rows);
-  const offsetsName = shift?.inputs[1] ?? '';
-  replace(graph, offsetsName, () => makeTensor(offsetsName, [offsets.length], BigInt64Array.from(offsets, BigInt)));
+  // A list has a table to itself, and so no offsets.
+  const offsetsName = graph.nodes.find(({ opType, inputs }) => opType === 'Add' && inputs[0] === before.name)
+    ?.inputs[1];
+  if (offsetsName)
+    replace(graph, offsetsName, () => makeTensor(offsetsName, [offsets.length], BigInt64Array.from(offsets, BigInt)));
+  const tableName = `${before.name}.embedding`;
   replace(graph, tableName, (tensor) => {
     const [[, width], values] = [tensor.dims, floatsOf(tensor)];
     const longer = new Float32Array(total * width);
