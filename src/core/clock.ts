@@ -9,7 +9,7 @@ export interface Clock {
 }
 
 /** Node runs a longer timer at once. Callers look at the time when they wake, so waking early is harmless. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const atNextTick = (action: () => void): void => process.nextTick(action);
 

@@ -11,7 +11,6 @@ export interface WasmMemory {
 /** TypeScript declares WebAssembly only together with the browser's globals. */
 declare const WebAssembly: {
   Module: new (bytes: Uint8Array) => object;
-  Memory: new (pages: { initial: number; maximum: number }) => WasmMemory;
   Instance: new (module: object, imports: object) => { exports: unknown };
 };
 
@@ -22,9 +21,4 @@ export function instantiateWasm<Exports>(path: string, imports: object = {}): Ex
   const module = compiled.get(path) ?? new WebAssembly.Module(readFileSync(packagePath(path)));
   compiled.set(path, module);
   return new WebAssembly.Instance(module, imports).exports as Exports;
-}
-
-/** A memory that never grows, so that views of it stay valid. */
-export function fixedWasmMemory(pages: number): WasmMemory {
-  return new WebAssembly.Memory({ initial: pages, maximum: pages });
 }

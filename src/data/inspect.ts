@@ -1,8 +1,8 @@
 import { hasCode } from '../core/errors.js';
 import { silentLogger } from '../core/logger.js';
-import { aligned, flagOf, formatCount } from '../core/text.js';
+import { counted, aligned, flagOf, formatCount } from '../core/text.js';
 import { compareText } from './read/cells.js';
-import { counted, listNames } from './read/faults.js';
+import { listNames } from './read/faults.js';
 import { describeIds } from './ids/id-kinds.js';
 import { listBlocks } from './read/blocks.js';
 import type { RowSource } from './read/row-source.js';

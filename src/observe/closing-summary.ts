@@ -1,7 +1,6 @@
-import { formatBytes, formatCount, printable, quoted } from '../core/text.js';
+import { counted, formatBytes, formatCount, printable, quoted } from '../core/text.js';
 import type { Summary } from '../run/summary.js';
 import {
-  counted,
   formatInterval,
   formatScore,
   formatSeconds,

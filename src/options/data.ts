@@ -33,3 +33,8 @@ export const COLUMN_OPTIONS = group('Data', {
 export const MATCHING_OPTIONS = group('Privacy', {
   minOverlap: option(whole('rows'), 'refuse a smaller intersection', { isRare: true }),
 });
+
+/** For the commands that run no model, and so can use every core. */
+export const CORE_OPTIONS = group('Speed', {
+  threads: option(whole('n', 1, 1024), 'default: one for each core', { isRare: true }),
+});

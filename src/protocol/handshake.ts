@@ -53,8 +53,6 @@ export const SCORING_DETAILS = defineMessage('handshake', {
 /** What the handshake of `match` adds: whether the leader wants a count in full. */
 export const MATCH_DETAILS = defineMessage('handshake', { exact: z.boolean() });
 
-export type DetailsOf<Declared> = Declared extends Message<infer Details> ? Details : never;
-
 export interface Introduction {
   role: Role;
   command: string;

@@ -1,15 +1,13 @@
 import { systemClock } from '../core/clock.js';
 import type { Cancel } from '../core/clock.js';
 import { FedbridgeError } from '../core/errors.js';
+import { exitCodeAfter } from '../core/exit-codes.js';
 
 /** Under the 30 s that Kubernetes allows between SIGTERM and SIGKILL. */
 const CHECKPOINT_GRACE_MS = 20_000;
 
-/** The exit code of a process that a signal has stopped. */
-export const SIGNAL_EXIT_CODES = { SIGINT: 130, SIGTERM: 143 } as const;
-
 export class Interruption extends FedbridgeError {
-  constructor(readonly signal: keyof typeof SIGNAL_EXIT_CODES) {
+  constructor(readonly signal: 'SIGINT' | 'SIGTERM') {
     super('INTERRUPTED', `Stopped by ${signal}.`);
   }
 }
@@ -19,7 +17,7 @@ export function interruptOnSignals(): AbortSignal {
   const interrupt = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM'] as const) {
     process.on(signal, () => {
-      if (interrupt.signal.aborted) process.exit(SIGNAL_EXIT_CODES[signal]);
+      if (interrupt.signal.aborted) process.exit(exitCodeAfter(signal));
       interrupt.abort(new Interruption(signal));
     });
   }

@@ -59,7 +59,7 @@ export const serverJob: Job<ServerConfig, never> = {
     // Without a token of the user's, the page makes its own.
     if (http !== undefined) httpAddress({ ...options, httpToken: 'any' });
     readPolicy(dir, role, flagReader);
-    return { writes: dir };
+    return { writes: dir, option: 'dir' };
   },
 
   async run(options, context) {

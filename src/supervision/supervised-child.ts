@@ -1,8 +1,8 @@
 // Starts one supervised process, and lets that process notice when its supervisor dies.
 import { type ChildProcess, spawn } from 'node:child_process';
-import { constants } from 'node:os';
 import { createInterface } from 'node:readline';
 import { FedbridgeError, messageOf } from '../core/errors.js';
+import { exitCodeAfter } from '../core/exit-codes.js';
 
 /** Tells a child that its IPC channel leads to a supervisor, and not to some other parent that may let go of it. */
 const SUPERVISED_VARIABLE = 'FEDBRIDGE_SUPERVISED';
@@ -15,8 +15,6 @@ export interface ChildExit {
   code: number;
   description: string;
 }
-
-export const exitCodeOf = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
 
 /** Kills a child that was started `detached`, with all that it started in turn. */
 export function killGroup({ pid }: ChildProcess): void {
@@ -48,7 +46,7 @@ export function startChild(
       reject(new FedbridgeError('INTERNAL', `Cannot run a child process: ${messageOf(cause)}`, { cause }));
     });
     child.on('close', (code, signal) => {
-      if (signal) resolve({ code: exitCodeOf(signal), description: `was killed by ${signal}` });
+      if (signal) resolve({ code: exitCodeAfter(signal), description: `was killed by ${signal}` });
       else resolve({ code: code ?? 1, description: `exited with ${code}` });
     });
   });

@@ -4,16 +4,14 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../core/logger.js';
 import { formatDuration } from '../core/text.js';
-import { type ChildExit, type OutputStream, exitCodeOf, startChild } from './supervised-child.js';
+import { EXIT_BAD_INPUT, EXIT_FAILED, exitCodeAfter } from '../core/exit-codes.js';
+import { type ChildExit, type OutputStream, startChild } from './supervised-child.js';
 
 export { exitWithSupervisor } from './supervised-child.js';
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
-export const EXIT_FAILED = 1;
-export const EXIT_BAD_INPUT = 2;
-export const EXIT_TRY_AGAIN = 138;
 /** Exits that a child chose and that retrying will not change. Any other is 138, for a lost peer, or a crash. */
-export const FINAL_CODES = [0, EXIT_FAILED, EXIT_BAD_INPUT, ...STOP_SIGNALS.map(exitCodeOf)];
+export const FINAL_CODES = [0, EXIT_FAILED, EXIT_BAD_INPUT, ...STOP_SIGNALS.map(exitCodeAfter)];
 
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 30_000;
@@ -108,7 +106,7 @@ class Supervisor {
     for (let restarts = 0; ; restarts++) {
       const args = restarts > 0 && restartArgs ? restartArgs(spec.args) : spec.args;
       const { code, description } = await this.runOnce({ ...spec, args });
-      const isStoppedHelper = this.options.endsWithFirst && !isFirst && STOP_SIGNALS.map(exitCodeOf).includes(code);
+      const isStoppedHelper = this.options.endsWithFirst && !isFirst && STOP_SIGNALS.map(exitCodeAfter).includes(code);
       if ((FINAL_CODES.includes(code) && !isStoppedHelper) || signal.aborted) return code;
       if (await wasAborted?.()) return EXIT_FAILED;
       if (restarts >= maxRestarts) {
@@ -140,7 +138,7 @@ class Supervisor {
   private handleFailure(code: number): void {
     // One child's wrong input is the cause of another's failure, whichever of them exits first.
     if (this.exitCode === EXIT_FAILED && code === EXIT_BAD_INPUT) this.exitCode = code;
-    this.exitCode ||= this.firstSignal ? exitCodeOf(this.firstSignal) : code;
+    this.exitCode ||= this.firstSignal ? exitCodeAfter(this.firstSignal) : code;
     this.windDown();
   }
 

@@ -1,7 +1,9 @@
 // test/soak/init-from.test.ts has the learning of new categories, and resuming.
 import path from 'node:path';
-import { expect, it } from 'vitest';
+import { expect, it, vi } from 'vitest';
+import { SumsFollower } from '../../src/crypto/lwe/sums-follower.js';
 import { train } from '../../src/index.js';
+import { scratchFile } from '../support/scratch.js';
 import { customers, writeTables } from '../support/tables.js';
 import { aloneFailure, attempt, expectError, predictBoth, trainBoth } from './support.js';
 
@@ -24,6 +26,20 @@ it.each([{ epochs: 1 }, { method: 'trees', trees: 2, depth: 2, bins: 4 }])(
     expect(await scoresBy(next)).toEqual((await scoresBy(old)).map((score) => expect.closeTo(score, 5)));
   },
 );
+
+it('gives trees other noise than the run before, on the same rows and secret', async () => {
+  const answer = vi.spyOn(SumsFollower.prototype, 'answer');
+  const follower = { secretFile: scratchFile('the same secret for every run') };
+  async function noiseKeysOf(tables, ...settings) {
+    answer.mockClear();
+    await trainBoth(tables, { method: 'trees', trees: 1, depth: 1, bins: 4, align: 'ordered', follower }, ...settings);
+    return answer.mock.calls.flatMap(([noises]) => noises.map(({ key }) => key.toString('hex')));
+  }
+  const old = writeTables();
+  const [first] = await noiseKeysOf(old);
+  expect(await noiseKeysOf(writeTables())).toEqual([first]);
+  expect(await noiseKeysOf(writeTables(), startingFrom(old))).toEqual([expect.not.stringContaining(first)]);
+});
 
 it('refuses what does not fit the old run, and warns of its model alone', async () => {
   const [old, next] = [writeTables(), writeTables()];

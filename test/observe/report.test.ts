@@ -38,6 +38,12 @@ test.each([
   expect(await reportOf(summary)).toBe(html);
 });
 
+test('the report says when reading takes the time, as the closing summary does', async () => {
+  expect(await reportOf({ ...binary, reading: { atStart: 9000, inSteps: 0 } })).toMatch(
+    /Reading the data, not the model/,
+  );
+});
+
 test('a joint model that is worse is called worse', async () => {
   const html = await reportOf({ ...regression, baseline: { loss: 0.1, rmse: 9000 } });
   expect(headings(html)[0]).toBe('Training together worsened RMSE from 9,000 to 18,250');

@@ -4,12 +4,10 @@ import { formatCount } from '../../core/text.js';
 import { runJob } from '../../jobs/common/run-job.js';
 import type { PredictConfig } from '../../jobs/predict/options.js';
 import { predictJob } from '../../jobs/predict/predict.js';
-import { partnerFinding, stabilityVerdict } from '../../observe/report/findings.js';
+import { partnerFinding, SCORE_LABELS, stabilityVerdict } from '../../observe/report/findings.js';
 import { isLaterRank } from '../../options/workers.js';
 import { jobOptionsOf } from '../flags/job-options.js';
 import { printLines, watched } from '../terminal/watching.js';
-
-const SCORE_NAMES = { auc: 'AUC', accuracy: 'accuracy', rmse: 'RMSE', loss: 'loss' } as const;
 
 export function run(command: Command): Promise<number> {
   return watched(command, async (watch) => {
@@ -26,8 +24,8 @@ export function run(command: Command): Promise<number> {
     const lines = [
       `Scored ${formatCount(scored)}${rows === undefined ? '' : ` of ${formatCount(rows)}`} rows${typeof out === 'string' ? `, in ${out}` : ''}.`,
     ];
-    const figures = Object.entries(SCORE_NAMES).flatMap(([key, name]) => {
-      const value = scores?.[key as keyof typeof SCORE_NAMES];
+    const figures = Object.entries(SCORE_LABELS).flatMap(([key, name]) => {
+      const value = scores?.[key as keyof typeof SCORE_LABELS];
       return value === undefined ? [] : [`${name} ${value.toPrecision(4)}`];
     });
     if (figures.length > 0) lines.push(`Against their labels: ${figures.join(', ')}.`);

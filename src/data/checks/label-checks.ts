@@ -1,10 +1,10 @@
 // Warnings of labels that can be trained on but are unlikely to be meant. They hold for every method, and stay with
 // the party that draws them.
 import type { Logger } from '../../core/logger.js';
-import { flagOf, quoted } from '../../core/text.js';
+import { counted, flagOf, quoted } from '../../core/text.js';
 import { encodeLabels, type Target } from '../features/target.js';
 import { fold } from '../read/cells.js';
-import { counted, listNames } from '../read/faults.js';
+import { listNames } from '../read/faults.js';
 import type { Column, Schema, Table } from '../table/table.js';
 import { LabelCopyFinder } from './label-copies.js';
 

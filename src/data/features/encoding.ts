@@ -11,7 +11,7 @@ import { parseStored } from './stored-json.js';
  * Version 2 of preprocess.json added `rank`, the encodings of trees, lists of varying length, and what a schema remembers of how its values are
  * spelt. Other files say 1, for older readers.
  */
-export const PREPROCESS_VERSION = 2;
+const PREPROCESS_VERSION = 2;
 export const INPUT_DTYPES = ['float32', 'float64', 'int32', 'int64'] as const;
 
 const index = z.int().nonnegative();

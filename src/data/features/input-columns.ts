@@ -1,8 +1,8 @@
 import { FedbridgeError, invalidArgument } from '../../core/errors.js';
 import { elementCount, formatShape, type TensorSpec } from '../../core/tensor.js';
-import { flagOf, quoted } from '../../core/text.js';
+import { counted, flagOf, quoted } from '../../core/text.js';
 import { fold } from '../read/cells.js';
-import { counted, dataError, listNames } from '../read/faults.js';
+import { dataError, listNames } from '../read/faults.js';
 import { VARYING } from '../table/inference/schema.js';
 import type { ColumnSchema, Schema } from '../table/table.js';
 import { maskNameOf } from './lists.js';

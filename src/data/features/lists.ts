@@ -1,9 +1,9 @@
 // Lists of varying length, as indices into embedding tables. An input takes them padded along its last axis, and the input
 // `NAME_mask` says which entries are real. The built-in network gets such a pair for each column, and pools it.
 import { elementCount, formatShape, type TensorSpec } from '../../core/tensor.js';
-import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { counted, flagOf, formatCount, quoted } from '../../core/text.js';
 import { fold } from '../read/cells.js';
-import { counted, dataError, locate } from '../read/faults.js';
+import { dataError, locate } from '../read/faults.js';
 import { MAX_PADDED_VALUES } from '../read/limits.js';
 import { columnFinder, isMissingAt, spanOf } from '../table/columns.js';
 import type { Column, ColumnSchema, Table } from '../table/table.js';

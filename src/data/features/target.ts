@@ -1,9 +1,9 @@
 // Decides from the labels whether the task has classes or amounts, and turns labels into the numbers that a loss takes.
 import { z } from 'zod';
 import type { Logger } from '../../core/logger.js';
-import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { counted, flagOf, formatCount, quoted } from '../../core/text.js';
 import { compareText } from '../read/cells.js';
-import { counted, dataError, listNames, locate } from '../read/faults.js';
+import { dataError, listNames, locate } from '../read/faults.js';
 import { labelKey } from '../table/labels.js';
 import { MAX_CLASSES } from '../read/limits.js';
 import { Moments } from './field-stats.js';

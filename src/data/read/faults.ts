@@ -44,7 +44,3 @@ export function listNames(names: readonly string[], maxShown = 12): string {
   const shown = names.slice(0, maxShown).map(quoted).join(', ');
   return names.length > maxShown ? `${shown} and ${formatCount(names.length - maxShown)} more` : shown;
 }
-
-export function counted(count: number, one: string, many = `${one}s`): string {
-  return `${formatCount(count)} ${count === 1 ? one : many}`;
-}

@@ -1,7 +1,7 @@
 // Finds the row of column names in a CSV file or a sheet, and the rows below it that hold no data.
-import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { counted, flagOf, formatCount, quoted } from '../../core/text.js';
 import { fold, textOf } from './cells.js';
-import { counted, dataError, listNames, locate, type Origin } from './faults.js';
+import { dataError, listNames, locate, type Origin } from './faults.js';
 import { MAX_BLANK_CHARS, MAX_BLANK_LINES } from './limits.js';
 import type { Scalar } from './row-source.js';
 

@@ -1,13 +1,13 @@
 import type { FedbridgeError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import { flagOf, formatCount, quoted } from '../../core/text.js';
+import { counted, flagOf, formatCount, quoted } from '../../core/text.js';
 import { IdFormat, InvalidId } from '../ids/id-format.js';
 import { IdIndex } from '../ids/id-index.js';
 import { PackedIds } from '../ids/packed-ids.js';
 import { mayBeRounded, ROUNDING_ADVICE, RoundingDetector } from '../ids/rounding.js';
 import { RowIds } from '../ids/row-ids.js';
 import { hashText, isList, textOf } from '../read/cells.js';
-import { counted, dataError, locate, placeName } from '../read/faults.js';
+import { dataError, locate, placeName } from '../read/faults.js';
 import { MAX_ID_CHARS } from '../read/limits.js';
 import type { Batch, Cell, RowSource } from '../read/row-source.js';
 import type { SelectedColumn } from './inference/schema.js';

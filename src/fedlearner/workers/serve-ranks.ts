@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { workerLink } from '../../cluster/settings.js';
 import type { WorkerRegistry } from '../../cluster/worker-registry.js';
-import { pause } from '../../core/clock.js';
+import { MAX_TIMER_MS, pause } from '../../core/clock.js';
 import { FedbridgeError, toFedbridgeError } from '../../core/errors.js';
 import { flagOf, formatDuration } from '../../core/text.js';
 import { Bridge } from '../../link/connect.js';
@@ -12,7 +12,7 @@ import type { CallMaster } from './calls.js';
 
 const LOOK_EVERY_MS = 50;
 /** A rank above 0 waits for its peer for as long as rank 0 lets it. */
-export const UNTIL_DISMISSED_MS = 2 ** 31 - 1;
+export const UNTIL_DISMISSED_MS = MAX_TIMER_MS;
 
 export interface ServedRun {
   callsOf(rank: number): CallMaster;

@@ -23,7 +23,7 @@ import { StopRequest, interruptOnSignals } from '../../run/stop-request.js';
 import { Diagnosis } from './diagnosis.js';
 
 /** The path by which `status` and `abort` find a job. One job may write to a directory, but many may read a path. */
-export type JobPlace = { writes: string } | { reads: string };
+export type JobPlace = { writes: string; option?: string } | { reads: string };
 
 export interface Job<Options extends JobOptions, Result> {
   /** The command's schema, without the link's options. */
@@ -104,15 +104,15 @@ export async function runJob<Options extends JobOptions, Result>(
 }
 
 async function takeControl(place: JobPlace, onAbort: () => void, logger?: Logger): Promise<JobControl | undefined> {
-  const hold = async (dir: string): Promise<JobControl> => {
-    const lock = await lockDirectory(dir);
+  const hold = async (dir: string, option?: string): Promise<JobControl> => {
+    const lock = await lockDirectory(dir, option);
     const control = await serveControl(dir, { onAbort }).catch(async (caught: unknown) => {
       await lock.release();
       throw caught;
     });
     return { ...control, close: (ending) => control.close(ending).finally(() => lock.release()) };
   };
-  if ('writes' in place) return hold(place.writes);
+  if ('writes' in place) return hold(place.writes, place.option);
   try {
     return await hold(readerDirectoryOf(place.reads));
   } catch (caught) {

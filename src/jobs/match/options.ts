@@ -1,7 +1,7 @@
-import { MATCHING_OPTIONS, READING_OPTIONS } from '../../options/data.js';
+import { CORE_OPTIONS, MATCHING_OPTIONS, READING_OPTIONS } from '../../options/data.js';
 import { group, option } from '../../options/option.js';
 import type { Given } from '../../options/option.js';
-import { onOff, path, whole } from '../../options/values.js';
+import { onOff, path } from '../../options/values.js';
 import type { JobOptions } from '../../run/context.js';
 
 // eslint-disable-next-line @typescript-eslint/no-unused-vars -- Only the id columns are read.
@@ -16,7 +16,7 @@ export const MATCH_OPTIONS = {
     exact: option(onOff, 'with --count-only, count long lists in full rather than from a sample', { role: 'leader' }),
   }),
   ...MATCHING_OPTIONS,
-  ...group('Speed', { threads: option(whole('n', 1, 1024), 'default: one for each core', { isRare: true }) }),
+  ...CORE_OPTIONS,
 };
 
 export type MatchConfig = JobOptions & Given<typeof MATCH_OPTIONS> & { data: string };

@@ -1,9 +1,9 @@
 import { writeAtomically } from '../../core/files.js';
 import { splitColumns } from '../../data/ids/id-format.js';
 import type { RowIds } from '../../data/ids/row-ids.js';
-import { counted } from '../../data/read/faults.js';
 import type { JobContext } from '../../run/context.js';
 import { cellOf } from '../../core/csv.js';
+import { counted } from '../../core/text.js';
 
 const ROWS_PER_PIECE = 2048;
 /** A single word, or a phone number. It can call nothing in a spreadsheet, even if it starts as a formula does. */

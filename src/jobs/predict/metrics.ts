@@ -8,8 +8,7 @@ import type { PredictionMetrics } from '../../metrics/evaluation/figures.js';
 import { ColumnCounter, scoreStabilityOf } from '../../metrics/evaluation/stability.js';
 import { type Scores, scoresOf } from '../../metrics/scores.js';
 import { toJsonText } from '../../run/store/files.js';
-import type { Scorer } from '../scoring/scorer.js';
-import type { PredictConfig } from './options.js';
+import type { Predictor } from './predictor.js';
 
 /** Of one block's rows that both parties scored. The follower has only the counts. */
 export interface Measured extends Partial<ScoredRows> {
@@ -35,7 +34,7 @@ export function plainScores(target: Target, blocks: readonly Measured[]): Scores
 
 /** A figure that the data cannot support is left out, with a warning and a note that say why. */
 export async function writeFigures(
-  { half, options, context, source }: Scorer<PredictConfig>,
+  { half, options, context, source }: Predictor,
   blocks: readonly Measured[],
   scored: number,
 ): Promise<PredictionMetrics> {

@@ -13,7 +13,7 @@ import { asMaster, asWorker, clusterSettings } from '../common/cluster.js';
 import { checkOutputs } from '../common/outputs.js';
 import type { Job } from '../common/run-job.js';
 import { wantsFigures } from '../scoring/options.js';
-import { checkScoringOptions } from '../scoring/scorer.js';
+import { checkScoringOptions } from '../scoring/inputs.js';
 import { type Measured, plainScores, writeFigures } from './metrics.js';
 import { PREDICT_OPTIONS, predictionJobDirectory } from './options.js';
 import type { PredictConfig } from './options.js';
@@ -44,9 +44,8 @@ export const predictJob: Job<PredictConfig, PredictResult> = {
   async run(options, context) {
     const cluster = clusterSettings(options);
     const predictor = await Predictor.open(options, context);
-    const { scorer } = predictor;
     try {
-      const { layout, first } = scorer.source;
+      const { layout, first } = predictor.source;
       if (cluster && layout === 'file') {
         throw invalidArgument(
           '--workers shares out blocks, so --data must be a directory of them. Score one file with one worker.',
@@ -69,8 +68,8 @@ export const predictJob: Job<PredictConfig, PredictResult> = {
       return { scored: 0 };
     } finally {
       // Only now, since one block, such as one day's rows, need not be like the whole of training.
-      scorer.drift.warn(context.logger);
-      scorer.unknownLabels?.warn(context.logger);
+      predictor.drift.warn(context.logger);
+      predictor.unknownLabels?.warn(context.logger);
       await predictor.close();
     }
   },
@@ -81,14 +80,17 @@ async function lead(
   out: string | Writable,
   registry: WorkerRegistry | undefined,
 ): Promise<PredictResult> {
-  const { scorer } = predictor;
-  const { observe } = scorer.context;
-  const { blockIds } = scorer.source;
-  const queue = new UnitQueue<ScoredBlock>(blockIds, RESULTS_HELD_PER_WORKER * mostWorkers(scorer.options), (units) => {
-    observe({ kind: 'units', units });
-    if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
-  });
-  const writing = awaitedLater(writePredictions(out, queue.results(), scorer.context));
+  const { observe } = predictor.context;
+  const { blockIds } = predictor.source;
+  const queue = new UnitQueue<ScoredBlock>(
+    blockIds,
+    RESULTS_HELD_PER_WORKER * mostWorkers(predictor.options),
+    (units) => {
+      observe({ kind: 'units', units });
+      if (blockIds.length > 1) observe({ kind: 'progress', done: units.done, total: blockIds.length });
+    },
+  );
+  const writing = awaitedLater(writePredictions(out, queue.results(), predictor.context));
   writing.catch((caught: unknown) => queue.cancel(toFedbridgeError(caught)));
   const { rows, fallback, measured } = await withWorkers(predictor, registry, queue, async (bridge) => {
     await queue.serve((id) => leadBlock(bridge, predictor, id));
@@ -101,8 +103,8 @@ async function lead(
     throw caught;
   });
   const result = await resultOf(predictor, measured);
-  const scores = plainScores(scorer.half.target as Target, measured);
-  return { rows, ...result, scored: result.scored + fallback, scores, ...(scorer.options.fallback && { fallback }) };
+  const scores = plainScores(predictor.half.target as Target, measured);
+  return { rows, ...result, scored: result.scored + fallback, scores, ...(predictor.options.fallback && { fallback }) };
 }
 
 async function follow(predictor: Predictor, registry: WorkerRegistry | undefined): Promise<PredictResult> {
@@ -113,9 +115,11 @@ async function follow(predictor: Predictor, registry: WorkerRegistry | undefined
 }
 
 /** The figures are worked out after the link has closed, so that the peer need not wait for them. */
-async function resultOf({ scorer }: Predictor, measured: Measured[]): Promise<PredictResult> {
+async function resultOf(predictor: Predictor, measured: Measured[]): Promise<PredictResult> {
   const scored = measured.reduce((sum, { rowCount }) => sum + rowCount, 0);
-  return wantsFigures(scorer.options) ? { scored, metrics: await writeFigures(scorer, measured, scored) } : { scored };
+  return wantsFigures(predictor.options)
+    ? { scored, metrics: await writeFigures(predictor, measured, scored) }
+    : { scored };
 }
 
 /** Runs rank 0's own pair, and any other workers beside it. Among several, a lost pair is waited for. */
@@ -126,7 +130,7 @@ async function withWorkers<Result>(
   work: (bridge: Bridge) => Promise<Result>,
 ): Promise<Result> {
   const over = new AbortController();
-  const signal = AbortSignal.any([predictor.scorer.context.stop.signal, over.signal]);
+  const signal = AbortSignal.any([predictor.context.stop.signal, over.signal]);
   signal.addEventListener('abort', () => queue?.cancel(toFedbridgeError(signal.reason)));
   const assigning =
     registry && assignWorkers(registry, queue, over.signal).catch((caught: unknown) => over.abort(caught));

@@ -31,15 +31,15 @@ export interface ScoredBlock {
 
 /** Connects, shakes hands, and does the work. */
 export function withPredictingPeer<Result>(
-  { scorer }: Predictor,
+  predictor: Predictor,
   { signal, reconnectsAfter }: { signal: AbortSignal } & ReconnectOptions,
   work: (peer: Bridge) => Promise<Result>,
 ): Promise<Result> {
-  const { context, half, options } = scorer;
+  const { context, half, options } = predictor;
   const runKey = deriveSeed('predict', half.pairing, options.workerRank ?? 0).toString('hex');
   return context.withPeer(
     async (peer) => {
-      await scorer.shakeHands(peer);
+      await predictor.shakeHands(peer);
       context.observe({ kind: 'phase', phase: 'predicting' });
       return work(peer);
     },
@@ -49,7 +49,7 @@ export function withPredictingPeer<Result>(
 
 async function sharedRows(
   exchange: Exchange,
-  { scorer: { options, features, context } }: Predictor,
+  { options, features, context }: Predictor,
   table: Table,
   blockId: string,
 ): Promise<Int32Array> {
@@ -61,15 +61,14 @@ async function sharedRows(
 }
 
 export async function leadBlock(exchange: Exchange, predictor: Predictor, blockId: string): Promise<ScoredBlock> {
-  const { scorer, baseline, counter } = predictor;
-  const { half, model, options, context } = scorer;
+  const { half, model, options, context, baseline, counter } = predictor;
   const target = half.target as Target;
   const isShared = await nameBlock(exchange, blockId);
   if (!isShared) {
     const effect = options.fallback ? 'get the fallback' : 'get no prediction';
     context.logger.warn(`The follower lacks the block ${quoted(blockId)}, so its rows ${effect}.`);
   }
-  const table = await scorer.source.read(blockId);
+  const table = await predictor.source.read(blockId);
   const rows = isShared ? await sharedRows(exchange, predictor, table, blockId) : new Int32Array();
   const reasons = await predictor.reasons();
   const sheet = new ScoreSheet(target, table, blockId, {
@@ -78,7 +77,7 @@ export async function leadBlock(exchange: Exchange, predictor: Predictor, blockI
   });
   const compared = counter && table.labels && baseline;
   const [together, alone]: Float32Array[][] = [[], []];
-  const link = scorer.on(exchange);
+  const link = predictor.on(exchange);
   for (const batch of batchesOf(half.preprocess, table, rows)) {
     const inputs = await receiveInputs(link, batch);
     const logits = await logitsOf(model, inputs);
@@ -95,8 +94,8 @@ export async function leadBlock(exchange: Exchange, predictor: Predictor, blockI
   }
 
   const labels = encodeLabels(target, table, rows);
-  scorer.drift.add(table, rows);
-  scorer.unknownLabels?.add(table, rows, labels);
+  predictor.drift.add(table, rows);
+  predictor.unknownLabels?.add(table, rows, labels);
   const measured = {
     rowCount: rows.length,
     logits: joined(together),
@@ -116,14 +115,14 @@ export async function leadBlock(exchange: Exchange, predictor: Predictor, blockI
 
 /** Scores each block that the leader names, until it names no more. */
 export async function followBlocks(exchange: Exchange, predictor: Predictor): Promise<Measured[]> {
-  const { scorer, counter } = predictor;
-  const link = scorer.on(exchange);
+  const { source, half, context, counter } = predictor;
+  const link = predictor.on(exchange);
   const measured: Measured[] = [];
-  for await (const blockId of namedBlocks(exchange, scorer.source, scorer.context.logger)) {
-    const table = await scorer.source.read(blockId);
+  for await (const blockId of namedBlocks(exchange, source, context.logger)) {
+    const table = await source.read(blockId);
     const rows = await sharedRows(exchange, predictor, table, blockId);
-    for (const { inputs } of batchesOf(scorer.half.preprocess, table, rows)) await sendActivations(link, inputs);
-    scorer.drift.add(table, rows);
+    for (const { inputs } of batchesOf(half.preprocess, table, rows)) await sendActivations(link, inputs);
+    predictor.drift.add(table, rows);
     measured.push({ rowCount: rows.length, counts: counter?.count(table, rows) });
   }
   return measured;

@@ -5,7 +5,7 @@ import type { Table } from '../../data/table/table.js';
 import type { Contributions } from '../../methods/explainer.js';
 import { outputWidth } from '../../metrics/scores.js';
 import { mainCauses } from '../scoring/reasons.js';
-import { predictionsFor } from '../scoring/scorer.js';
+import { predictionsFor } from '../scoring/predictions.js';
 
 const PIECE_ROWS = 2048;
 const SCORED_BY = { none: 0, both: 1, baseline: 2 } as const;
@@ -79,12 +79,7 @@ export class ScoreSheet {
       const ids = rows.map((row) => table.ids?.written(row) ?? `${this.blockId}#${row + 1}`);
       const logits = this.logits.subarray(from * width, (from + rows.length) * width);
       let piece = '';
-      for (const [at, { id, prediction, score }] of predictionsFor(
-        this.target,
-        ids,
-        [...ids.keys()],
-        logits,
-      ).entries()) {
+      for (const [at, { id, prediction, score }] of predictionsFor(this.target, ids, logits).entries()) {
         const row = from + at;
         const isScored = scoredBy[row] !== SCORED_BY.none;
         piece += typeof id === 'string' ? cellOf(id) : id.map(cellOf).join();

@@ -92,7 +92,7 @@ export async function predictAsWorker(
   signal: AbortSignal,
 ): Promise<void> {
   await withPredictingPeer(predictor, { signal }, async (peer) => {
-    if (predictor.scorer.options.role === 'follower') return void (await followBlocks(peer, predictor));
+    if (predictor.options.role === 'follower') return void (await followBlocks(peer, predictor));
     // It asks for work only once its pair is there, so that no unit waits for a pair that never forms.
     const master = await Bridge.connect(workerLink(cluster, { listen: members[0].address }, key, signal));
     try {

@@ -1,5 +1,6 @@
 // What the leader sums over every column's bins, and how it turns those sums into the column's worth.
 import type { Target } from '../../data/features/target.js';
+import { sumOf } from '../../metrics/evaluation/ranking.js';
 import { type Screening, type Worth, worthForAmounts, worthForClasses } from '../../metrics/information-value.js';
 
 /** Beyond this, the rarest classes count as one. */
@@ -12,8 +13,6 @@ export interface LabelSums extends Pick<Screening, 'measure' | 'classes' | 'mean
   worthOf: (sums: number[][]) => Worth;
 }
 
-const sum = (values: Float64Array): number => values.reduce((total, value) => total + value, 0);
-
 export function areAlike(labels: Float32Array, weights: Float64Array): boolean {
   const counted = labels.filter((_, row) => weights[row] > 0);
   return counted.every((label) => label === counted[0]);
@@ -21,13 +20,13 @@ export function areAlike(labels: Float32Array, weights: Float64Array): boolean {
 
 export function labelSumsOf(target: Target, labels: Float32Array, weights: Float64Array): LabelSums {
   const counted = labels.filter((_, row) => weights[row] > 0);
-  const weight = sum(weights);
+  const weight = sumOf(weights);
   const halfRow = (0.5 * weight) / counted.length;
   if (target.classes) return ofClasses(target.classes, labels, weights, halfRow);
   const { mean: offset = 0, scale = 1 } = target;
-  const mean = sum(weights.map((one, row) => one * labels[row])) / weight;
+  const mean = sumOf(weights.map((one, row) => one * labels[row])) / weight;
   const deviations = weights.map((one, row) => one * scale * (labels[row] - mean));
-  const variance = sum(deviations.map((one, row) => one * scale * (labels[row] - mean))) / weight;
+  const variance = sumOf(deviations.map((one, row) => one * scale * (labels[row] - mean))) / weight;
   const moments = { weight, mean: offset + scale * mean, variance };
   return {
     measure: 'r2',
@@ -46,7 +45,7 @@ function ofClasses(names: string[], labels: Float32Array, weights: Float64Array,
   const seriesOfClass = names.map((_, k) => (own.includes(k) ? own.indexOf(k) : own.length));
   const classes = [...own.map((k) => names[k]), ...(hasOthers ? ['(other classes)'] : [])];
   const series = classes.map((_, k) => weights.map((one, row) => (seriesOfClass[labels[row]] === k ? one : 0)));
-  const totals = series.map(sum);
+  const totals = series.map(sumOf);
   return {
     measure: names.length === 2 ? 'iv' : 'mean-iv',
     classes: names.length === 2 ? [names[1]] : classes,

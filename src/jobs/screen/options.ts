@@ -1,6 +1,6 @@
 import { MAX_VALUE_BINS } from '../../data/features/binning/bins.js';
 import { TREE_OPTIONS } from '../../methods/trees/options.js';
-import { COLUMN_OPTIONS, MATCHING_OPTIONS, READING_OPTIONS } from '../../options/data.js';
+import { COLUMN_OPTIONS, CORE_OPTIONS, MATCHING_OPTIONS, READING_OPTIONS } from '../../options/data.js';
 import { type Given, group, option } from '../../options/option.js';
 import { TRAINING_OPTIONS } from '../../options/training.js';
 import { path, whole } from '../../options/values.js';
@@ -28,7 +28,7 @@ export const SCREEN_OPTIONS = {
     minBinRows: option(whole('rows', 1), 'a smaller bin is merged with another', { role: 'follower', default: 50 }),
   }),
   ...MATCHING_OPTIONS,
-  ...group('Speed', { threads: option(whole('n', 1, 1024), 'default: one for each core', { isRare: true }) }),
+  ...CORE_OPTIONS,
 };
 
 export type ScreenConfig = JobOptions & Given<typeof SCREEN_OPTIONS> & { data: string };

@@ -5,7 +5,7 @@
 // one that is to follow it (runs/). A run gets its rows from a file, a lookup service or the request itself (rows/).
 import { invalidArgument } from '../../core/errors.js';
 import type { Job } from '../common/run-job.js';
-import { checkScoringOptions } from '../scoring/scorer.js';
+import { checkScoringOptions } from '../scoring/inputs.js';
 import { follow } from './follower.js';
 import { httpAddress } from './http/server.js';
 import { lead } from './leader.js';

@@ -29,7 +29,7 @@ export type Event = (typeof EVENTS)[number];
 export type Transition = State | 'repeat' | 'refuse' | 'bug';
 
 // prettier-ignore
-export const TRANSITIONS: Record<State, readonly [Transition, Transition, Transition, Transition, Transition]> = {
+const TRANSITIONS: Record<State, readonly [Transition, Transition, Transition, Transition, Transition]> = {
   //                       ownConnectAccepted       peerConnect             closeBegun           ownCloseAccepted    peerClose
   IDLE:                   ['bug',                   'refuse',               'bug',               'bug',              'refuse'],
   CONNECTING_UNCONNECTED: ['CONNECTED_UNCONNECTED', 'CONNECTING_CONNECTED', 'bug',               'bug',              'refuse'],

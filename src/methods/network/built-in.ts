@@ -10,10 +10,10 @@ import type { OnnxTensor } from '../../onnx/format/messages.js';
 import { makeNode } from '../../onnx/format/nodes.js';
 import { makeTensor, makeValueInfo } from '../../onnx/format/tensors.js';
 
-export const HIDDEN_WIDTHS = [64];
+const HIDDEN_WIDTHS = [64];
 /** A wider cut leaks more of the labels, and a narrower one compresses worse. */
 export const CUT_WIDTH = 16;
-export const EMBEDDING_WIDTH = 8;
+const EMBEDDING_WIDTH = 8;
 /** Small, so that a category which training never saw says next to nothing. */
 const EMBEDDING_BOUND = 0.05;
 

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 
 /** JSON stores a figure that has overflowed as null. */
-const figure = z.union([z.number(), z.null().transform(() => NaN)]);
+export const figure = z.union([z.number(), z.null().transform(() => NaN)]);
 const pair = z.tuple([figure, figure]);
 
 /** A tenth of the weight, counted from the highest score. */
@@ -26,14 +26,14 @@ const comparison = z.object({
   interval: pair.optional(),
 });
 
-export const stabilityShape = z.object({
+const stabilityShape = z.object({
   /** The population stability index. */
   psi: figure,
   /** What chance alone stays below 95 times in 100, with this many rows. */
   chance: figure,
 });
 
-export const columnStabilityShape = stabilityShape.extend({ column: z.string() });
+const columnStabilityShape = stabilityShape.extend({ column: z.string() });
 
 export const evaluationShape = z.object({
   /** The rows that have a label and a weight above 0. */
@@ -65,7 +65,7 @@ export const evaluationShape = z.object({
 });
 
 /** The shares of the rows in each band of scores, in training and now. */
-export const scoreStabilityShape = stabilityShape.extend({ trained: z.array(figure), now: z.array(figure) });
+const scoreStabilityShape = stabilityShape.extend({ trained: z.array(figure), now: z.array(figure) });
 
 export type Evaluation = z.infer<typeof evaluationShape>;
 export type Decile = z.infer<typeof decile>;

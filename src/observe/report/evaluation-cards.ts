@@ -1,9 +1,9 @@
 // The cards that show an evaluation and the stabilities, in the reports of training and of prediction alike.
-import { formatCount } from '../../core/text.js';
+import { counted, formatCount } from '../../core/text.js';
 import type { Evaluation, Stabilities } from '../../metrics/evaluation/figures.js';
 import type { Point } from './curve.js';
 import { confusionFigure, diagonal, rocFigure } from './figures.js';
-import { counted, formatInterval, formatScore, isShifted, partnerFinding, stabilityVerdict } from './findings.js';
+import { formatInterval, formatScore, isShifted, partnerFinding, stabilityVerdict } from './findings.js';
 import { card, gauge, named, table, warning } from './layout.js';
 import { markup, type Content } from './markup.js';
 import { plot } from './plot.js';

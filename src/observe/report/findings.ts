@@ -1,5 +1,5 @@
 // What a run's figures mean. The report, the closing summary and the progress lines all say it in these words.
-import { formatCount, formatDuration, printable } from '../../core/text.js';
+import { counted, formatCount, formatDuration, printable } from '../../core/text.js';
 import type { Comparison, Stability } from '../../metrics/evaluation/figures.js';
 import type { Measure } from '../../metrics/information-value.js';
 import type { Scores, Summary } from '../../run/summary.js';
@@ -57,10 +57,6 @@ export function formatSeconds(seconds: number): string {
 /** A boosting round is a step and an epoch at once, so for trees one word serves for both. */
 export function isTrees({ method = 'network' }: Summary): boolean {
   return method !== 'network';
-}
-
-export function counted(count: number, noun: string): string {
-  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 export interface TimePart {

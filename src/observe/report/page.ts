@@ -1,10 +1,9 @@
 // The report from top to bottom: the result first, then the evidence, then what is needed to repeat it.
-import { formatBytes, formatCount, formatDuration, printable, quoted } from '../../core/text.js';
+import { counted, formatBytes, formatCount, formatDuration, printable, quoted } from '../../core/text.js';
 import type { Summary } from '../../run/summary.js';
 import { evaluationCards, figuresCard, stabilityCards, stabilityWarning } from './evaluation-cards.js';
 import { lossFigure, scoreFigure, taskFigure, timeFigure } from './figures.js';
 import {
-  counted,
   formatInterval,
   formatScore,
   formatSeconds,

@@ -1,8 +1,8 @@
 // The report of `predict`: how good the scores are, if there are labels, and how far the rows have moved since training.
 import type { Role } from '../../core/role.js';
-import { formatCount, quoted } from '../../core/text.js';
+import { counted, formatCount, quoted } from '../../core/text.js';
 import type { PredictionMetrics } from '../../metrics/evaluation/figures.js';
-import { counted, formatInterval, formatScore, SCORE_LABELS, stabilityVerdict } from './findings.js';
+import { formatInterval, formatScore, SCORE_LABELS, stabilityVerdict } from './findings.js';
 import { documentOf, tile, warning } from './layout.js';
 import type { Markup } from './markup.js';
 import { evaluationCards, figuresCard, stabilityCards, stabilityWarning } from './evaluation-cards.js';

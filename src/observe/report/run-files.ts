@@ -6,22 +6,21 @@ import { createInterface } from 'node:readline';
 import { z } from 'zod';
 import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { checkFormatVersion } from '../../core/files.js';
-import { printable } from '../../core/text.js';
-import { evaluationShape, stabilitiesShape } from '../../metrics/evaluation/figures.js';
+import { parseJson, printable } from '../../core/text.js';
+import { evaluationShape, figure, stabilitiesShape } from '../../metrics/evaluation/figures.js';
+import { RUN_FILES } from '../../run/store/files.js';
 import type { MetricLine, Summary } from '../../run/summary.js';
 import { Curve } from './curve.js';
 import type { ScoreName } from './findings.js';
 
 const amount = z.number().nonnegative();
-/** JSON stores NaN as null, and an AUC is NaN when the validation rows hold one class. */
-const measure = z.union([z.number(), z.null().transform(() => NaN)]);
 const scores = z.object({
-  loss: measure,
-  auc: measure.optional(),
-  accuracy: measure.optional(),
-  rmse: measure.optional(),
+  loss: figure,
+  auc: figure.optional(),
+  accuracy: figure.optional(),
+  rmse: figure.optional(),
 });
-const points = z.array(z.tuple([measure, measure]));
+const points = z.array(z.tuple([figure, figure]));
 
 const summaryShape: z.ZodType<Summary> = z.object({
   formatVersion: amount,
@@ -38,16 +37,17 @@ const summaryShape: z.ZodType<Summary> = z.object({
     test: amount.optional(),
     unlabelled: amount.optional(),
   }),
-  seconds: z.object({ train: measure, compute: measure, wait: measure, network: measure, total: measure }),
+  seconds: z.object({ train: figure, compute: figure, wait: figure, network: figure, total: figure }),
+  reading: z.object({ atStart: amount, inSteps: amount }).optional(),
   bytes: z.object({ sent: amount, received: amount }),
   link: z.object({
     protocol: z.string(),
     encrypted: z.boolean(),
-    roundTripMs: measure,
+    roundTripMs: figure,
     reconnects: amount,
     resumes: amount,
   }),
-  settings: z.record(z.string(), z.union([z.string(), measure, z.boolean()])),
+  settings: z.record(z.string(), z.union([z.string(), figure, z.boolean()])),
   columns: z.array(z.string()),
   positiveLabel: z.string().optional(),
   valid: scores.optional(),
@@ -55,7 +55,7 @@ const summaryShape: z.ZodType<Summary> = z.object({
   validation: evaluationShape.optional(),
   test: evaluationShape.optional(),
   stability: stabilitiesShape.optional(),
-  leak: z.object({ normAuc: measure, directionAuc: measure }).optional(),
+  leak: z.object({ normAuc: figure, directionAuc: figure }).optional(),
   importance: z
     .array(z.object({ party: z.enum(['leader', 'follower']), column: z.string(), share: amount }))
     .optional(),
@@ -77,9 +77,9 @@ const summaryShape: z.ZodType<Summary> = z.object({
 });
 
 export async function readSummary(runDir: string): Promise<Summary> {
-  const path = join(runDir, 'summary.json');
+  const path = join(runDir, RUN_FILES.summary);
   const text = await readFile(path, 'utf8').catch((cause: unknown) => Promise.reject(readFailure(path, cause)));
-  const stored = parseObject(text);
+  const stored = parseJson(text) as { formatVersion?: unknown } | undefined;
   checkFormatVersion(path, stored?.formatVersion);
   const { data, error } = summaryShape.safeParse(stored);
   if (data) return data;
@@ -102,13 +102,13 @@ export interface History {
 
 /** A follower may have no file, and a crash may tear a line; the report does without what is missing. */
 export async function readHistory(runDir: string, keptEpoch: number): Promise<History> {
-  const path = join(runDir, 'metrics.jsonl');
+  const path = join(runDir, RUN_FILES.metrics);
   const valid = { loss: new Curve(), auc: new Curve(), accuracy: new Curve(), rmse: new Curve() };
   const history: History = { batchLoss: new Curve(), epochLoss: new Curve(), valid };
   try {
     for await (const text of createInterface({ input: createReadStream(path), crlfDelay: Infinity })) {
       // A schema for each of a million lines would be slow, and `Curve.add` checks the values that are used.
-      const line = parseObject(text) as MetricLine | undefined;
+      const line = parseJson(text) as MetricLine | undefined;
       if (line?.kind === 'step') history.batchLoss.add(line.step, line.loss);
       if (line?.kind !== 'epoch') continue;
       history.epochLoss.add(line.step, line.loss);
@@ -119,15 +119,6 @@ export async function readHistory(runDir: string, keptEpoch: number): Promise<Hi
     if (systemCodeOf(cause) !== 'ENOENT') throw readFailure(path, cause);
   }
   return history;
-}
-
-function parseObject(text: string): Record<string, unknown> | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return typeof value === 'object' && value !== null ? (value as Record<string, unknown>) : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 function readFailure(path: string, cause: unknown): FedbridgeError {

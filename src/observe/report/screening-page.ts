@@ -1,7 +1,7 @@
 // The report of `screen`: the columns by their worth, and then each one's bins.
-import { formatCount, printable, quoted } from '../../core/text.js';
+import { counted, formatCount, printable, quoted } from '../../core/text.js';
 import type { ScreenedBin, ScreenedColumn, Screening } from '../../metrics/information-value.js';
-import { counted, formatScore, formatShare, MEASURE_LABELS, strengthOf } from './findings.js';
+import { formatScore, formatShare, MEASURE_LABELS, strengthOf } from './findings.js';
 import { card, documentOf, gauge, named, table, tile, warning } from './layout.js';
 import type { Content, Markup } from './markup.js';
 

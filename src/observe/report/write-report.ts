@@ -2,6 +2,7 @@
 // charts, and markup.ts escapes all text.
 import { join } from 'node:path';
 import { writeAtomically } from '../../core/files.js';
+import { RUN_FILES } from '../../run/store/files.js';
 import { page } from './page.js';
 import { readHistory, readSummary } from './run-files.js';
 
@@ -9,5 +10,5 @@ import { readHistory, readSummary } from './run-files.js';
 export async function writeReport(runDir: string): Promise<void> {
   const summary = await readSummary(runDir);
   const history = await readHistory(runDir, summary.keptEpoch);
-  await writeAtomically(join(runDir, 'report.html'), page(summary, history).source);
+  await writeAtomically(join(runDir, RUN_FILES.report), page(summary, history).source);
 }

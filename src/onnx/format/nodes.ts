@@ -43,7 +43,7 @@ export function textsAttribute(node: Node, name: string): string[] {
   return attributeOf(node, name)?.texts?.map((text) => Buffer.from(text).toString()) ?? [];
 }
 
-export function isStandardDomain(domain: string | undefined): boolean {
+function isStandardDomain(domain: string | undefined): boolean {
   return !domain || domain === 'ai.onnx';
 }
 

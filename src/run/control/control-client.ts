@@ -1,5 +1,6 @@
 // The caller's end of `fedbridge status` and `fedbridge abort`.
 import type { Socket } from 'node:net';
+import { MAX_TIMER_MS } from '../../core/clock.js';
 import { FedbridgeError, messageOf, systemCodeOf } from '../../core/errors.js';
 import { writeAtomically } from '../../core/files.js';
 import { connectLocally } from '../../core/net/local-socket.js';
@@ -11,8 +12,6 @@ import type { JobStatus } from './job-status.js';
 const ANSWER_TIMEOUT_MS = 3000;
 const MAX_ANSWER_LENGTH = 1 << 20;
 const KILL_TIMEOUT_MS = 10_000;
-/** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** What the job sends until it hangs up, or undefined if it has not hung up in time. */
 function readToEnd(socket: Socket, timeoutMs: number): Promise<string | undefined> {

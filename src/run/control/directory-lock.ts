@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { FedbridgeError, messageOf } from '../../core/errors.js';
 import { isDiskFull, writeFailure } from '../../core/files.js';
 import { connectLocally, listenLocally, liveDirectoryOf } from '../../core/net/local-socket.js';
+import { flagOf } from '../../core/text.js';
 
 const CLAIM_NAME = /^lock-\d+-[0-9a-f]+$/;
 /** How long a starter waits for a rival to give way, before taking it for the holder. */
@@ -18,16 +19,16 @@ export interface DirectoryLock {
   release(): Promise<void>;
 }
 
-/** Creates the run directory if need be, and holds it against other jobs on this machine. */
-export async function lockDirectory(dir: string): Promise<DirectoryLock> {
-  const liveDir = await createPrivately(dir);
+/** Creates the run directory if need be, and holds it against other jobs on this machine. `option` named it. */
+export async function lockDirectory(dir: string, option = 'out'): Promise<DirectoryLock> {
+  const liveDir = await createPrivately(dir, option);
   try {
     const [holder] = await liveClaims(liveDir);
-    if (holder) throw inUse(dir, holder);
+    if (holder) throw inUse(dir, option, holder);
 
     const name = `lock-${process.pid}-${randomBytes(6).toString('hex')}`;
     const lock = await showClaim(join(liveDir, name));
-    await outlastRivals(dir, name).catch(async (error: unknown) => {
+    await outlastRivals(dir, option, name).catch(async (error: unknown) => {
       await lock.release();
       throw error;
     });
@@ -37,7 +38,7 @@ export async function lockDirectory(dir: string): Promise<DirectoryLock> {
   }
 }
 
-async function createPrivately(dir: string): Promise<string> {
+async function createPrivately(dir: string, option: string): Promise<string> {
   const liveDir = liveDirectoryOf(dir);
   try {
     await mkdir(dirname(resolve(dir)), { recursive: true });
@@ -49,7 +50,7 @@ async function createPrivately(dir: string): Promise<string> {
     return liveDir;
   } catch (cause) {
     if (isDiskFull(cause)) throw writeFailure(dir, cause);
-    const message = `Cannot use ${dir} as the run directory: ${messageOf(cause)}. Use another directory.`;
+    const message = `Cannot use ${dir} as the run directory: ${messageOf(cause)}. Give another ${flagOf(option)}.`;
     throw new FedbridgeError('INVALID_ARGUMENT', message, { cause });
   }
 }
@@ -67,11 +68,11 @@ async function showClaim(path: string): Promise<DirectoryLock> {
 }
 
 /** Among starters that see each other, the first name stays and the others give way. */
-async function outlastRivals(dir: string, ownName: string): Promise<void> {
+async function outlastRivals(dir: string, option: string, ownName: string): Promise<void> {
   for (const untilMs = performance.now() + GIVE_WAY_MS; ; await sleep(POLL_MS)) {
     const rival = (await liveClaims(liveDirectoryOf(dir))).find((name) => name !== ownName);
     if (!rival) return;
-    if (rival < ownName || performance.now() > untilMs) throw inUse(dir, rival);
+    if (rival < ownName || performance.now() > untilMs) throw inUse(dir, option, rival);
   }
 }
 
@@ -87,10 +88,10 @@ async function liveClaims(liveDir: string): Promise<string[]> {
   return live;
 }
 
-function inUse(dir: string, claim: string): FedbridgeError {
+function inUse(dir: string, option: string, claim: string): FedbridgeError {
   return new FedbridgeError(
     'IN_USE',
     `${dir} is in use by a running job (pid ${claim.split('-')[1]}). ` +
-      `Use another directory, or stop that job with: fedbridge abort ${dir}`,
+      `Give another ${flagOf(option)}, or stop that job with: fedbridge abort ${dir}`,
   );
 }

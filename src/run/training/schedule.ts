@@ -11,7 +11,7 @@ type Shared = Completed<typeof TRAINING_OPTIONS>;
 /** What every method's schedule has. Its own options stand beside these. */
 export type Schedule = Pick<Shared, 'align' | 'seed' | 'validFraction' | 'loss' | 'checkpointEvery' | 'lr'> & Values;
 
-export const isScheduled = ({ setBy }: Option): boolean => setBy === 'leader' || setBy === 'leader by default';
+const isScheduled = ({ setBy }: Option): boolean => setBy === 'leader' || setBy === 'leader by default';
 
 export function scheduleFrom(table: OptionTable, given: object): Schedule {
   return pick(table, withDefaults(table, given), isScheduled) as Schedule;

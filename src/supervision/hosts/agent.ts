@@ -4,10 +4,11 @@ import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { Alarm, systemClock } from '../../core/clock.js';
 import { messageOf } from '../../core/errors.js';
+import { EXIT_FAILED, EXIT_TRY_AGAIN } from '../../core/exit-codes.js';
 import { wasAborted } from '../../run/control/control-client.js';
 import { wasBegunSince } from '../../run/store/checkpoint-store.js';
 import { ORPHAN_GRACE_MS, startChild } from '../supervised-child.js';
-import { EXIT_FAILED, EXIT_TRY_AGAIN, FINAL_CODES } from '../supervisor.js';
+import { FINAL_CODES } from '../supervisor.js';
 import { PULSES_PER_TIMEOUT } from './agent-messages.js';
 import type { FromAgent, ToAgent, WorkerExit, WorkerOrder } from './agent-messages.js';
 

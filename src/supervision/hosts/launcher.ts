@@ -4,19 +4,12 @@
 import { hostname } from 'node:os';
 import { pause } from '../../core/clock.js';
 import { FedbridgeError, messageOf } from '../../core/errors.js';
+import { EXIT_BAD_INPUT, EXIT_FAILED, exitCodeAfter } from '../../core/exit-codes.js';
 import type { Logger } from '../../core/logger.js';
 import { formatAddress, isLoopback } from '../../core/net/address.js';
 import { flagOf, formatDuration } from '../../core/text.js';
-import { ORPHAN_GRACE_MS, exitCodeOf } from '../supervised-child.js';
-import {
-  EXIT_BAD_INPUT,
-  EXIT_FAILED,
-  FAILURE_GRACE_MS,
-  FINAL_CODES,
-  SIGNAL_GRACE_MS,
-  backoffMsBefore,
-  onStopSignals,
-} from '../supervisor.js';
+import { ORPHAN_GRACE_MS } from '../supervised-child.js';
+import { FAILURE_GRACE_MS, FINAL_CODES, SIGNAL_GRACE_MS, backoffMsBefore, onStopSignals } from '../supervisor.js';
 import type { WorkerOrder } from './agent-messages.js';
 import { discoverHosts } from './discovery.js';
 import type { DiscoveryScript, Listing } from './discovery.js';
@@ -224,7 +217,7 @@ class Launcher {
     rank.heldUntilMs = mayBeAlive ? nowMs + order.timeoutMs + ORPHAN_GRACE_MS : 0;
     rank.isDone = code === 0;
 
-    if (this.firstSignal && code !== 0) this.exitCode ||= exitCodeOf(this.firstSignal);
+    if (this.firstSignal && code !== 0) this.exitCode ||= exitCodeAfter(this.firstSignal);
     // One worker's wrong input is the cause of another's failure, whichever of them exits first.
     if (this.exitCode === EXIT_FAILED && code === EXIT_BAD_INPUT) this.exitCode = code;
     if (code === 0 && at === 0) return this.end(0);
@@ -255,7 +248,7 @@ class Launcher {
     }
     if (this.ending.signal.aborted) return;
     this.firstSignal = signal;
-    if (!this.ranks[0].worker) this.exitCode = exitCodeOf(signal);
+    if (!this.ranks[0].worker) this.exitCode = exitCodeAfter(signal);
     this.ending.abort();
   }
 

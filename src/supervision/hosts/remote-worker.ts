@@ -7,8 +7,8 @@ import { Alarm, systemClock } from '../../core/clock.js';
 import { isLoopback } from '../../core/net/address.js';
 import { packagePath } from '../../core/package-path.js';
 import { formatDuration, parseJson, printable } from '../../core/text.js';
+import { EXIT_TRY_AGAIN } from '../../core/exit-codes.js';
 import { killGroup } from '../supervised-child.js';
-import { EXIT_TRY_AGAIN } from '../supervisor.js';
 import { PULSES_PER_TIMEOUT } from './agent-messages.js';
 import type { FromAgent, ToAgent, WorkerExit, WorkerOrder } from './agent-messages.js';
 

@@ -1,9 +1,9 @@
 // A table that Spark or Hive has written as a directory: its parts end to end, with the columns that folders name.
 import { join } from 'node:path';
 import { unescape } from 'node:querystring';
-import { flagOf, quoted } from '../../../core/text.js';
+import { counted, flagOf, quoted } from '../../../core/text.js';
 import { fold } from '../cells.js';
-import { counted, dataError, EmptyFileError, type Origin, readFailure } from '../faults.js';
+import { dataError, EmptyFileError, type Origin, readFailure } from '../faults.js';
 import type { Cell, OpenOptions, RowSource } from '../row-source.js';
 import { emptySource, openFile } from './detect-format.js';
 

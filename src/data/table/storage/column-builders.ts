@@ -1,7 +1,7 @@
-import { flagOf, formatCount } from '../../../core/text.js';
+import { counted, flagOf, formatCount } from '../../../core/text.js';
 import { categoryKey, copyText, isList, scalarsOf, textOf } from '../../read/cells.js';
 import { parseDate } from '../values/dates.js';
-import { counted, dataError, locate, type Origin } from '../../read/faults.js';
+import { dataError, locate, type Origin } from '../../read/faults.js';
 import { type CategoryColumn, type Column, type NumberColumn, withRoom } from './column.js';
 import { MAX_CATEGORIES } from '../../read/limits.js';
 import { inRange, mayHaveThousandsPoint, parseNumber, parsePlainNumber, splitUnit, stored } from '../values/numbers.js';

@@ -4,7 +4,7 @@ import type { Features } from '../../../data/features/preprocess.js';
 import type { Target } from '../../../data/features/target.js';
 import type { WrittenId } from '../../../data/ids/row-ids.js';
 import { mainCauses } from '../../scoring/reasons.js';
-import { predictionsFor } from '../../scoring/scorer.js';
+import { predictionsFor } from '../../scoring/predictions.js';
 import type { ServedModel } from '../runs/served-model.js';
 import type { LoadedRun } from '../runs/loaded-run.js';
 import type { ServedPrediction } from './request.js';
@@ -38,7 +38,6 @@ export async function predictRows({ half, joint, fallback }: LoadedRun, round: R
     const scored: ServedPrediction[] = predictionsFor(
       half.target as Target,
       rows.map((row) => ids[places[row]]),
-      [...rows.keys()],
       logits,
     );
     scored.forEach((prediction, at) => (predictions[places[rows[at]]] = prediction));

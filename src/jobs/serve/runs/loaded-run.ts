@@ -13,7 +13,7 @@ import type { TrainedHalf } from '../../../run/store/trained-half.js';
 import { openFallback } from '../../scoring/fallback.js';
 import type { ScoringOptions } from '../../scoring/options.js';
 import { namesToShare } from '../../scoring/reasons.js';
-import { openHalf, openRowsToScore } from '../../scoring/scorer.js';
+import { openHalf, openRowsToScore } from '../../scoring/inputs.js';
 import type { FeatureSource } from '../rows/feature-source.js';
 import { fileRows } from '../rows/file-rows.js';
 import { JsonRows } from '../rows/json-rows.js';

@@ -56,7 +56,7 @@ export function sharesOf(tree: Tree, causeOfLevel: readonly number[]): TreeShare
   return { mean: means[0][0], shares };
 }
 
-export class TreeExplainer implements Explainer {
+class TreeExplainer implements Explainer {
   readonly causes: Cause[] = [];
   private readonly tables: TreeShares[];
 
