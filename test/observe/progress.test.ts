@@ -17,13 +17,13 @@ const step = (fields) => ({
   ...fields,
 });
 
-async function open({ isTTY = false, interactive = isTTY } = {}) {
+async function open({ isTTY = false, interactive = isTTY, columns = 100 } = {}) {
   let output = '';
   const write = (chunk, _encoding, done) => {
     output += chunk;
     done();
   };
-  const stream = Object.assign(new Writable({ write }), { isTTY, columns: 100 });
+  const stream = Object.assign(new Writable({ write }), { isTTY, columns });
   const logger = { ...silentLogger, info: (message) => stream.write(`${message}\n`) };
   const progress = await createProgress({ logger, stream, interactive });
   // Going to the first column is followed by an erasure, so what a row shows is what came after the last such move.
@@ -83,4 +83,16 @@ test('a terminal gets a bar that stays below the log and is gone at the end', as
   progress.observe(step({}));
   expect(progress.screen()).toEqual(['Hello', '']);
   expect(vi.getTimerCount()).toBe(0);
+});
+
+test.each([
+  [40, 'Epoch 3/4 [======--] 75%, loss 0.500'],
+  [60, 'Epoch 3/4 [============----] 75%, loss 0.500'],
+  [80, 'Epoch 3/4 [============----] 75%, loss 0.500, validation AUC 0.900'],
+])('in %i columns, the bar leaves out whole figures', async (columns, line) => {
+  const progress = await open({ isTTY: true, columns });
+  progress.observe({ kind: 'epoch', epoch: 3, step: 7, loss: 0.5, valid: { loss: 0.6, auc: 0.9 } });
+  progress.observe(step({ epoch: 3, epochs: 4 }));
+  expect(progress.screen()).toEqual([line]);
+  progress.close();
 });

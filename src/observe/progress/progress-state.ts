@@ -54,10 +54,10 @@ export class ProgressState {
     return this.work?.kind === 'step' ? this.epochTitle(this.work.epoch) : PHASE_LABELS[this.phase];
   }
 
-  /** The most useful come first, since a narrow terminal cuts the rest. */
-  details(): string {
+  /** The most useful come first, since a narrow terminal leaves out the rest. */
+  details(): string[] {
     const { work, start } = this;
-    if (work === undefined || start === undefined) return '';
+    if (work === undefined || start === undefined) return [];
     const elapsedMs = performance.now() - start.atMs;
     const isSettled = elapsedMs >= SETTLING_MS;
     const isOpenEnded = work.kind === 'step' && work.isRound && work.epochs === undefined;
@@ -70,7 +70,7 @@ export class ProgressState {
       parts.push(...scoreTexts(this.lastEpoch?.loss ?? work.loss, this.lastEpoch));
       if (isSettled) parts.push(`${formatCount(Math.round((1000 * this.rows) / elapsedMs))} rows/s`);
     }
-    return parts.join(', ');
+    return parts;
   }
 
   epochLine(event: EpochEvent): string {

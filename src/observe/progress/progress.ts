@@ -9,11 +9,15 @@ import { ProgressState, type EpochEvent } from './progress-state.js';
 /** Without a terminal, a job that is making progress logs it this often. */
 const LINE_INTERVAL_MS = 15_000;
 const BAR_COLUMNS = 16;
+/** A terminal narrower than this gets a bar of half the length. */
+const NARROW_COLUMNS = 60;
 const SAVE_CURSOR = '\x1b7';
+
+type Terminal = Writable & { isTTY?: boolean; columns?: number };
 
 export interface ProgressOptions {
   logger: Logger;
-  stream: Writable & { isTTY?: boolean };
+  stream: Terminal;
   /** Draws a bar, provided that `stream` is a terminal. */
   interactive: boolean;
 }
@@ -43,7 +47,7 @@ export async function createProgress({ logger: plainLogger, stream, interactive 
   }
 
   function printNews(): void {
-    if (hasMoved) logger.info(`${state.title()}: ${state.details()}`);
+    if (hasMoved) logger.info(`${state.title()}: ${state.details().join(', ')}`);
     hasMoved = false;
   }
 
@@ -98,7 +102,7 @@ function isMilestone(epoch: number): boolean {
   return /^[125]0*$/.test(String(epoch));
 }
 
-async function createBar(stream: Writable, currentState: () => ProgressState): Promise<SingleBar> {
+async function createBar(stream: Terminal, currentState: () => ProgressState): Promise<SingleBar> {
   const { SingleBar, Format } = (await import('cli-progress')).default;
   const bar = new SingleBar({
     stream,
@@ -109,8 +113,14 @@ async function createBar(stream: Writable, currentState: () => ProgressState): P
     linewrap: true,
     format(options) {
       const state = currentState();
-      const drawn = Format.BarFormat(Math.min(1, Math.max(0, state.fraction())), options);
-      return `${state.title()} [${drawn}] ${state.details()}`;
+      const columns = stream.columns || 80;
+      const barsize = columns < NARROW_COLUMNS ? BAR_COLUMNS / 2 : BAR_COLUMNS;
+      const drawn = Format.BarFormat(Math.min(1, Math.max(0, state.fraction())), { ...options, barsize });
+      const details = state.details();
+      const line = (): string => `${state.title()} [${drawn}] ${details.join(', ')}`;
+      // Half a figure would mislead, and some terminals wrap as soon as the last column is written.
+      while (details.length > 0 && line().length >= columns) details.pop();
+      return line();
     },
   });
   // A stopping bar erases the line of the saved cursor, so that must follow the bar down past the log's lines.
