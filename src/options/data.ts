@@ -31,7 +31,7 @@ export const COLUMN_OPTIONS = group('Data', {
 });
 
 export const MATCHING_OPTIONS = group('Privacy', {
-  minOverlap: option(whole('rows'), 'refuse a smaller intersection', { isRare: true }),
+  minOverlap: option(whole('rows'), 'refuse a smaller intersection'),
 });
 
 /** For the commands that run no model, and so can use every core. */

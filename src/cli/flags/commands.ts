@@ -33,6 +33,7 @@ function jobsVerb(summary: string, argument?: string, options?: OptionTable): Co
   return { summary, argument, options: { dir: option(path('dir'), "the --dir of this party's server"), ...options } };
 }
 
+const SUBMIT = 'fedbridge jobs submit --dir bank --dataset loans --peer-dataset purchases --';
 const JSON_FLAG = { json: option(onOff, 'for programs') };
 
 export const COMMANDS = {
@@ -40,8 +41,8 @@ export const COMMANDS = {
     summary: 'train with the peer (the default command)',
     options: withPeer(TRAIN_OPTIONS),
     examples: [
-      'fedbridge --role leader --peer localhost:50052 --data bank.csv --label-column y',
-      'fedbridge --role follower --peer localhost:50051 --data shop.csv',
+      'fedbridge train --role leader --peer localhost:50052 --method trees --data bank.csv --label-column y',
+      'fedbridge train --role follower --peer localhost:50051 --method trees --data shop.csv',
     ],
   },
   demo: {
@@ -98,10 +99,13 @@ export const COMMANDS = {
     summary: "submit, watch and approve a server's jobs",
     options: {},
     verbs: {
-      submit: jobsVerb('on the leader: queue a job, and print its id', '<command...>', {
-        dataset: option(text('name'), "in this party's server.json"),
-        peerDataset: option(text('name'), "in the follower's"),
-      }),
+      submit: {
+        ...jobsVerb('on the leader: queue a job, and print its id', '<command...>', {
+          dataset: option(text('name'), "a data set in this party's server.json"),
+          peerDataset: option(text('name'), "one in the follower's"),
+        }),
+        examples: [`${SUBMIT} match`, `${SUBMIT} train --method trees`, `${SUBMIT} predict --from JOB --reasons 2`],
+      },
       list: jobsVerb('list the jobs, oldest first', undefined, JSON_FLAG),
       show: jobsVerb("show a job's progress, statistics and errors", '<job>', JSON_FLAG),
       logs: jobsVerb("print a job's log", '<job>', { follow: option(onOff, 'go on until the job ends') }),
@@ -112,7 +116,7 @@ export const COMMANDS = {
       reject: jobsVerb('on the follower: turn a job down', '<job>'),
       cancel: jobsVerb('end a job on both sides', '<job>'),
     },
-    examples: ['fedbridge jobs submit --dir bank --dataset loans --peer-dataset purchases -- train --method trees'],
+    examples: [`${SUBMIT} train --method trees`, 'fedbridge jobs list --dir bank'],
   },
   ping: {
     summary: 'test the link to the peer',

@@ -6,11 +6,16 @@ import { COMMANDS } from './commands.js';
 import type { CommandSchema } from './commands.js';
 import { applyConfigFile } from './config-file.js';
 import { flagsFor } from './flag.js';
+import { examplesText, helpLayout } from './help.js';
 
 /** The script that supervised processes run. */
 export const PROGRAM = packagePath('dist/cli/main.js');
 
-const examplesText = (examples: string[]): string => `\nExamples:\n  ${examples.join('\n  ')}`;
+function layOutHelp(command: Command, examples?: string[]): void {
+  command.configureHelp(helpLayout(command)).helpOption('-h, --help', 'show this help');
+  if (examples)
+    command.addHelpText('after', ({ error }) => examplesText(examples, process[error ? 'stderr' : 'stdout'].columns));
+}
 
 function addCommand(
   program: Command,
@@ -20,11 +25,10 @@ function addCommand(
   const command = program
     .command(name, { isDefault: name === 'train' })
     .description(summary)
-    .optionsGroup('General:')
-    .helpOption('-h, --help', 'show this help');
+    .optionsGroup('General:');
+  layOutHelp(command, examples);
   if (argument) command.argument(argument);
   if (argument === '<command...>') command.passThroughOptions();
-  if (examples) command.addHelpText('after', examplesText(examples));
   if (verbs) command.enablePositionalOptions();
   for (const [verb, schema] of Object.entries(verbs ?? {})) addCommand(command, verb, schema);
   const flags = flagsFor(options);
@@ -41,7 +45,6 @@ export function buildProgram(): Command {
   const { version } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as { version: string };
   const program = new Command('fedbridge')
     .description('Two organisations train one model on their own columns, without sharing a row.')
-    .addHelpText('after', examplesText(['fedbridge demo', ...COMMANDS.train.examples, 'fedbridge train --help']))
     .version(version)
     .enablePositionalOptions()
     .configureOutput({
@@ -54,6 +57,7 @@ export function buildProgram(): Command {
         ),
     })
     .exitOverride();
+  layOutHelp(program, ['fedbridge demo', ...COMMANDS.train.examples, 'fedbridge train --help']);
   for (const [name, schema] of Object.entries(COMMANDS)) addCommand(program, name, schema);
   return program;
 }
@@ -66,7 +70,10 @@ export function parseCommand(args: string[]): Command {
     command.action(() => void (chosen = command));
   const [first = '--help'] = args;
   if (!first.startsWith('-') && first !== 'help' && !Object.hasOwn(COMMANDS, first)) {
-    program.error(`error: unknown command '${first}'. See fedbridge --help.`);
+    // A program with no default command refuses the word, and suggests the one that was meant.
+    const strict = new Command().exitOverride().showHelpAfterError('See fedbridge --help.');
+    for (const name of Object.keys(COMMANDS)) strict.command(name);
+    strict.parse([first], { from: 'user' });
   }
   program.parse(args.length > 0 ? args : [first], { from: 'user' });
   applyConfigFile(chosen);
