@@ -48,7 +48,14 @@ async function act(path) {
 
 document.addEventListener('submit', (event) => {
   event.preventDefault();
-  sessionStorage.setItem('token', new FormData(event.target).get('token').trim());
+  // A header cannot carry other characters. With them replaced, the server says that the token is wrong.
+  sessionStorage.setItem(
+    'token',
+    new FormData(event.target)
+      .get('token')
+      .trim()
+      .replace(/[^ -\xff]/g, '?'),
+  );
   notice.textContent = '';
   refresh().catch(reportSilence);
 });

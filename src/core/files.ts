@@ -72,13 +72,16 @@ export async function appendLine(path: string, line: string, { flush = true } = 
 
 /** Reads a file of settings. The error's message completes a sentence that has named the file. */
 export function readJsonObject(path: string): Record<string, unknown> {
+  const text = new TextDecoder().decode(readFileSync(path));
   let json: unknown;
   try {
-    json = JSON.parse(new TextDecoder().decode(readFileSync(path)));
+    json = JSON.parse(text);
   } catch (cause) {
-    if (!(cause instanceof SyntaxError)) throw cause;
     // A parser's message quotes the file, which may hold a token.
-    throw new Error(`it is not JSON${/ at position \d+/.exec(cause.message)?.[0] ?? ''}.`);
+    const position = / at position (\d+)/.exec(messageOf(cause))?.[1];
+    const place = position ? ` on line ${text.slice(0, Number(position)).split('\n').length}` : '';
+    const advice = 'JSON needs double quotes, and allows no comment and no comma before a closing bracket.';
+    throw new Error(text.trim() === '' ? 'it is empty.' : `it is not JSON${place}. ${advice}`);
   }
   if (typeof json === 'object' && json !== null && !Array.isArray(json)) return json as Record<string, unknown>;
   throw new Error('it must be an object.');

@@ -26,7 +26,7 @@ import { keptSecret } from '../run/store/secret.js';
 import { JobControl } from './control/job-control.js';
 import { serveOwner } from './control/socket-server.js';
 import type { FlagReader } from './policy/job-options.js';
-import { readPolicy } from './policy/policy.js';
+import { readPolicy, warnOfLostFlags } from './policy/policy.js';
 import type { Policy } from './policy/policy.js';
 import { FollowerQueue } from './queue/follower-queue.js';
 import type { JobQueue } from './queue/job-queue.js';
@@ -45,6 +45,8 @@ const METRICS_EVERY_MS = 1000;
 export interface ServerConfig
   extends JobOptions, Given<typeof SERVER_OPTIONS>, Pick<LaunchSettings, 'program' | 'sharedFlags'> {
   httpToken?: string;
+  /** The options in the server's `--config` that are for commands by hand. */
+  configured: string[];
   flagReader: FlagReader;
 }
 
@@ -68,7 +70,11 @@ export const serverJob: Job<ServerConfig, never> = {
     const dir = resolve(options.dir as string);
     const ending = new AbortController();
     const onFailure = (caught: unknown): void => ending.abort(toFedbridgeError(caught));
-    const currentPolicy = (): Policy => readPolicy(dir, role, flagReader, logger);
+    const currentPolicy = (): Policy => {
+      const policy = readPolicy(dir, role, flagReader, logger);
+      warnOfLostFlags(policy, options.configured, logger);
+      return policy;
+    };
 
     const store = await JobStore.open(dir);
     const launcher = new Launcher(options, store);

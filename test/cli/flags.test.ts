@@ -86,7 +86,9 @@ describe('--config', () => {
   });
 
   it('does not quote a broken file, which may hold the token', () => {
-    expect(() => optionsFrom('{"token": hush-hush}')).toThrow(/job.json: it is not JSON[ a-z\d]*\.$/);
+    expect(() => optionsFrom('{"token": hush-hush}')).toThrow(
+      /job.json: it is not JSON[ a-z\d]*\. JSON needs [a-z ,]*\.$/,
+    );
   });
 });
 

@@ -27,7 +27,7 @@ async function connectAsLeader(pair) {
 
 test('the leader can name a data set and a kind of job, and nothing else', async () => {
   const pair = await serverPair({
-    follower: { policy: { keepJobs: 1 }, dataset: { allow: ['predict'], ask: ['match'] } },
+    follower: { policy: { keepJobs: 1 }, dataset: { allow: ['predict'], ask: ['match', 'screen'] } },
   });
   await pair.start('follower');
   const { stream, ask } = await connectAsLeader(pair);
@@ -50,19 +50,21 @@ test('the leader can name a data set and a kind of job, and nothing else', async
     [4, { dataset: '__proto__' }, 'does not allow "match"'],
     [5, { kind: 'predict' }, 'must name the job'],
     [6, { kind: 'predict', from: idOf(2) }, `no model from the job ${idOf(2)}`],
+    // It would be shown to whoever approves the job as one that only counts.
+    [7, { kind: 'screen', countOnly: true }, 'Only a match can be --count-only'],
   ]) {
     expect(await request(number, more)).toMatchObject({ state: 'rejected', reason: expect.stringContaining(reason) });
     expect(await ask({ kind: 'reserve', id: idOf(number) })).toMatchObject({ id: idOf(number) });
   }
   const decisions = pair.audit().filter(({ event }) => event === 'decision');
-  expect(decisions.map(({ decision }) => decision)).toEqual(['held for approval', ...Array(5).fill('rejected')]);
+  expect(decisions.map(({ decision }) => decision)).toEqual(['held for approval', ...Array(6).fill('rejected')]);
   expect(pair.audit().filter(({ event }) => event === 'start')).toEqual([]);
 
   // Once the leader has confirmed their ends, only the newest is kept.
-  for (const number of [2, 3, 4, 5, 6]) await ask({ kind: 'job', id: idOf(number), state: 'rejected' });
-  await until(() => fs.readdirSync(path.join(pair.dirs.follower, 'jobs')).join() === idOf(6));
+  for (const number of [2, 3, 4, 5, 6, 7]) await ask({ kind: 'job', id: idOf(number), state: 'rejected' });
+  await until(() => fs.readdirSync(path.join(pair.dirs.follower, 'jobs')).join() === idOf(7));
 
   stream.send({ kind: 'job', id: '../../outside', state: 'queued', request: { dataset: 'purchases', kind: 'match' } });
   await expect(stream.ended).rejects.toThrow(/malformed job server's message/);
-  expect(await pair.follower.list()).toMatchObject([{ id: idOf(6), state: 'rejected' }]);
+  expect(await pair.follower.list()).toMatchObject([{ id: idOf(7), state: 'rejected' }]);
 });

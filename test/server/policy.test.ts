@@ -17,7 +17,11 @@ const withDataset = (dataset, flags) => ({ datasets: { shop: { flags: { data: 's
 const JOB = '0123456789ab';
 
 test.each([
-  ['{ "datasets": {}, }', /not JSON at position 18/],
+  ['{\n"datasets": {},\n}', /not JSON on line 3\. .*no comma before a closing bracket/],
+  ['// Ours\n{}', /not JSON.*no comment/],
+  ['\n', /it is empty/],
+  [{ maxMemory: 16, datasets: {} }, /maxMemory must be a size with its unit/],
+  [withDataset({ memory: '4096' }), /shop\.memory must be a size with its unit/],
   ['[]', /must be an object/],
   [{}, /datasets must be an object/],
   [{ maxjobs: 2, datasets: {} }, /maxjobs is not a key\. The keys there are maxJobs, /],
@@ -107,4 +111,24 @@ test('a budget counts across jobs, and across a crash in the middle of a line', 
   await expect(later.admitQueries('c', 0, 1, limits)).rejects.toThrow(/spent the 10 queries/);
   await later.admitQueries('b', 0, 6, limits);
   await expect(later.admitQueries('a', 0, 1, limits)).rejects.toThrow(/spent the 10 queries/);
+});
+
+test('a budget that has grown long is written again, with the same counts', async () => {
+  const file = path.join(scratch(), 'budget.jsonl');
+  const bins = { kind: 'ordered', binCount: 2, hasRest: false, edges: [1], missingBin: 0 };
+  const rounds = Array.from({ length: 20_000 }, (_, round) => ({ job: 'a', firstQuery: round % 5000, queries: 1 }));
+  const entries = [{ bins: [['age', bins]] }, { column: 'age', cut: 'is above 1' }, ...rounds];
+  fs.writeFileSync(file, entries.map((entry) => `${JSON.stringify({ formatVersion: 1, ...entry })}\n`).join(''));
+  const limits = { maxCuts: 1, maxQueries: 15_001 };
+  const first = await Budget.open(file);
+  for (const place of [0, 1]) await first.admitQueries('b', place, 1, limits);
+  expect(fs.statSync(file).size).toBeLessThan(1000);
+
+  const later = await Budget.open(file);
+  expect([later.queries, later.queriesOf('a'), later.queriesOf('b')]).toEqual([5002, 5000, 2]);
+  expect(await later.admitCut('age', 'is above 2', limits)).toBe('refused');
+  expect(await later.fixBins([['age', { ...bins, edges: [7] }]], limits)).toEqual([['age', bins]]);
+  // 15,000 queries were repeated, which leaves one.
+  await later.admitQueries('a', 0, 1, limits);
+  await expect(later.admitQueries('a', 0, 1, limits)).rejects.toThrow(/spent the 15,001 queries/);
 });

@@ -45,7 +45,7 @@ test('the follower signs in, approves, watches, cancels and rejects; other sites
     process.env.SCREENSHOTS && page.screenshot({ path: path.join(process.env.SCREENSHOTS, `${name}.png`) });
 
   expect((await page.goto(url)).status()).toBe(401);
-  await signIn('a guess');
+  await signIn('“a guess”');
   await page.getByText('That token is wrong.').waitFor();
   expect(await page.content()).not.toContain(endless);
   await signIn(token);

@@ -63,7 +63,7 @@ function detailLines(job: JobDetails): string[] {
     Command: job.command,
     'Data set': job.dataset,
     Submitted: job.submittedAt,
-    Started: job.startedAt && `${job.startedAt}${job.starts > 1 ? `, and ${job.starts - 1} time(s) since` : ''}`,
+    Started: job.startedAt && `${job.startedAt}${job.starts > 1 ? `, and ${job.starts} times in all` : ''}`,
     Ended: job.endedAt,
     Directory: job.dir,
     Files: job.files.join(', '),
@@ -87,7 +87,12 @@ async function printLog(client: JobClient, id: string, follows = false): Promise
 /** One after another, so that many jobs take only one of the server's connections. */
 async function waitFor(client: JobClient, ids: string[], timeoutMs = Infinity): Promise<number> {
   const untilMs = performance.now() + timeoutMs;
-  for (const id of ids) await client.log(id, -1); // A mistyped id is reported before any wait.
+  // A mistyped id is reported before any wait, and so is what could keep a job waiting for long.
+  const jobs = [];
+  for (const id of ids) jobs.push(await client.show(id));
+  const waiting =
+    jobs.find(({ state }) => state === 'awaiting-approval') ?? jobs.find(({ state }) => state === 'queued');
+  if (waiting) process.stderr.write(`${stateLine(waiting)}\n`);
   let exitCode = 0;
   for (const id of ids) {
     const job = await client.wait(id, { timeoutMs: Math.max(Math.min(timeoutMs, 1000), untilMs - performance.now()) });

@@ -109,7 +109,7 @@ export async function abortJob(dir: string, { graceMs }: { graceMs: number }): P
   }
   const { state, step } = await readStatus(dir);
   if (state === 'running' || state === 'unresponsive') throw cannotStop(dir, 'it hung up, and is still running');
-  return `The job ${state === 'aborted' ? 'was aborted' : `ended (${state})`} at step ${formatCount(step)}.`;
+  return `The job ${state === 'aborted' ? 'was aborted' : `ended (${state})`}${step > 0 ? ` at step ${formatCount(step)}` : ''}.`;
 }
 
 async function abortEndedJob(dir: string): Promise<string> {

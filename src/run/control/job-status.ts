@@ -156,10 +156,12 @@ function describeUnits(units: UnitCounts): string {
     .join(', ');
 }
 
-function describeWork(status: JobStatus): [label: string, text: string] {
-  const { runId, nextRunId, units } = status;
+function describeWork(status: JobStatus): [label: string, text?: string] {
+  const { runId, nextRunId, units, step, phase } = status;
   if (runId) return ['Run', nextRunId ? `${runId}; ${nextRunId} waits for the peer` : runId];
-  return units ? ['Blocks', describeUnits(units)] : ['Step', describeStep(status)];
+  return units
+    ? ['Blocks', describeUnits(units)]
+    : ['Step', step > 0 || phase === 'training' ? describeStep(status) : undefined];
 }
 
 function describeTraffic(link: LinkStatus): string {

@@ -22,11 +22,16 @@ export interface WaitOptions {
   timeoutMs?: number;
 }
 
+function checkId(id: unknown): void {
+  if (typeof id !== 'string') throw invalidArgument("Name a job by its id, which is the text in the job's `id`.");
+}
+
 /** Controls the job server whose `--dir` is given. It must run on this machine, as the same user. */
 export class JobClient {
   private readonly dir: string;
 
   constructor(dir: string) {
+    if (typeof dir !== 'string') throw invalidArgument("A JobClient needs the --dir of this party's server.");
     this.dir = resolve(dir);
   }
 
@@ -56,12 +61,18 @@ export class JobClient {
 
   /** Resolves once the job is in one of the states. It rejects with `MISMATCH` if the job ends in another. */
   async wait(id: string, { states = [...END_STATES], timeoutMs = Infinity }: WaitOptions = {}): Promise<JobInfo> {
-    const unknown = states.find((state) => !STATES.includes(state));
-    if (unknown) throw invalidArgument(`${quoted(unknown)} is not a state. The states are ${STATES.join(', ')}.`);
+    checkId(id);
+    if (!Array.isArray(states) || states.length === 0 || !states.every((state) => STATES.includes(state)))
+      throw invalidArgument(`states must be a list of some of these: ${STATES.join(', ')}.`);
+    if (typeof timeoutMs !== 'number' || !(timeoutMs >= 0))
+      throw invalidArgument('timeoutMs must be a number of milliseconds.');
     const outcome = deferred<JobInfo>();
     const over = new AbortController();
     const timedOut = (): void => {
-      const message = `The job ${id} was not ${states.join(' or ')} within ${formatDuration(timeoutMs)}.`;
+      const missed = END_STATES.every((end) => states.includes(end))
+        ? 'had not ended'
+        : `was not ${states.join(' or ')}`;
+      const message = `The job ${id} ${missed} within ${formatDuration(timeoutMs)}.`;
       outcome.reject(new FedbridgeError('RECEIVE_TIMEOUT', message));
     };
     const cancelTimeout = timeoutMs < Infinity ? systemClock.after(timeoutMs, timedOut) : undefined;
@@ -113,6 +124,7 @@ export class JobClient {
   }
 
   private async ask<Answer>(verb: string, query: Record<string, string> = {}, body?: object): Promise<Answer> {
+    if ('job' in query) checkId(query.job);
     const response = await callServer(this.dir, `/${verb}?${String(new URLSearchParams(query))}`, body);
     const answer = await json(response).catch((cause: unknown) => {
       throw new FedbridgeError('PEER_LOST', `The job server in ${this.dir} went away in the middle of its answer.`, {
@@ -130,7 +142,8 @@ export class JobClient {
       let isFirst = true;
       try {
         const input = await callServer(this.dir, '/changes', undefined, signal);
-        for await (const line of createInterface({ input })) {
+        // The loop hears of an error while it runs. One that comes after it must not end the caller's program.
+        for await (const line of createInterface({ input }).on('error', () => {})) {
           // A server that is killed may leave half a line.
           const jobs = parseJson(line) as JobInfo[] | undefined;
           if (jobs) take(jobs, isFirst);

@@ -64,7 +64,9 @@ export class JobControl {
       throw invalidArgument("Jobs are submitted to the leader's server, and this is the follower's.");
     const { data } = SUBMISSION.safeParse(json);
     if (!data)
-      throw invalidArgument("A job needs the names of its data set and the peer's, and a command of up to 64 KiB.");
+      throw invalidArgument(
+        "A job needs the names of its data set and the peer's, and a command: a list of texts, of up to 64 KiB in all.",
+      );
     const { request, options } = readCommand(data.command, data.cwd, this.flagReader);
     const command = data.command.map((word) => (/^[\w.,:=/-]+$/.test(word) ? word : JSON.stringify(word))).join(' ');
     return this.infoOf(

@@ -38,17 +38,35 @@ const DEFAULT_OUTPUTS: Record<Role, Partial<Record<Kind, Values>>> = {
   follower: { match: { out: 'shared.csv' }, screen: { out: 'aliases.csv' } },
 };
 
+/** The options that differ from job to job. */
+const OF_COMMAND = [...OUTPUTS, 'method', 'from', 'initFrom'];
+
+/** Whether a key of a `--config` object is a job's command, or a flag of one. */
+export function isForJobs(key: string): boolean {
+  const names = Object.values(COMMAND_OPTIONS).flatMap((table) => Object.keys(table).map(flagOf));
+  const isFlag = (flag: string): boolean => [`--${key}`, `--${key.replace(/^no-/, '')}`].includes(flag);
+  return Object.hasOwn(COMMAND_OPTIONS, key) || names.some(isFlag);
+}
+
+/** The names of the options in a `--config` object that a data set's flags could hold. */
+export function datasetOptionsIn(config: Values): string[] {
+  const names = Object.entries(COMMAND_OPTIONS).flatMap(([command, table]) => {
+    const keys = Object.keys({ ...config, ...(config[command] as Values | undefined) });
+    return Object.keys(table).filter((name) => keys.includes(flagFor(name, table[name]).slice(2)));
+  });
+  return [...new Set(names)].filter((name) => ![...OF_COMMAND, 'fresh'].includes(name));
+}
+
 const earlierJobOption = (command: CommandName): string => (command === 'train' ? 'initFrom' : 'from');
 
 /** Refuses an option that the server sets itself, or that belongs in the other of the two places. */
 export function checkSetByUser(command: CommandName, options: Values, place: 'policy' | 'command'): void {
   const table = COMMAND_OPTIONS[command];
-  const ofCommand = [...OUTPUTS, 'method', 'from', 'initFrom'];
   for (const name of Object.keys(options)) {
     const flag = flagFor(name, table[name]);
     if (!Object.hasOwn(table, name) || name === 'fresh' || (name === 'out' && command === 'train'))
       throw invalidArgument(`A job takes no ${flag}: the server sets its link, its directory and its one worker.`);
-    if (place === 'policy' && ofCommand.includes(name)) throw invalidArgument(`${flag} belongs in a job's command.`);
+    if (place === 'policy' && OF_COMMAND.includes(name)) throw invalidArgument(`${flag} belongs in a job's command.`);
     if (place === 'command' && name === 'data')
       throw invalidArgument(`A job takes its data from --dataset, not ${flag}.`);
   }
@@ -61,7 +79,9 @@ export function readCommand(
   flagReader: FlagReader,
 ): { request: Omit<JobRequest, 'dataset'>; options: Values } {
   if (!Object.hasOwn(COMMAND_OPTIONS, command))
-    throw invalidArgument(`A job's command is match, screen, train or predict, not ${quoted(command ?? '')}.`);
+    throw invalidArgument(
+      `A job's command begins with match, screen, train or predict, not ${quoted(command ?? '')}. An example is: train --method trees`,
+    );
   const name = command as CommandName;
   const table = COMMAND_OPTIONS[name];
   const { [earlierJobOption(name)]: from, ...options } = flagReader.words(name, words);

@@ -7,13 +7,13 @@ import { invalidArgument, messageOf, systemCodeOf } from '../../core/errors.js';
 import { readJsonObject } from '../../core/files.js';
 import type { Logger } from '../../core/logger.js';
 import type { Role } from '../../core/role.js';
-import { formatBytes, printable, quoted } from '../../core/text.js';
+import { flagOf, formatBytes, printable, quoted } from '../../core/text.js';
 import { checkOptions } from '../../options/option.js';
 import type { Values } from '../../options/option.js';
 import { bytes } from '../../options/values.js';
 import { KINDS } from '../records/job.js';
 import type { CommandName, Kind } from '../records/job.js';
-import { checkSetByUser, COMMAND_OPTIONS } from './job-options.js';
+import { checkSetByUser, COMMAND_OPTIONS, isForJobs } from './job-options.js';
 import type { FlagReader } from './job-options.js';
 
 const MOST_JOBS = 64;
@@ -25,11 +25,14 @@ const whole = (least: number, most: number): z.ZodInt => {
 };
 const size = z.unknown().transform((value, context) => {
   try {
-    return bytes.fromText?.(typeof value === 'number' || typeof value === 'string' ? String(value) : '') as number;
+    const amount = bytes.fromText?.(['number', 'string'].includes(typeof value) ? String(value) : '') as number;
+    // Whoever writes 16 or 4096 means another unit than bytes, in which every job would be killed.
+    if (amount >= 2 ** 20 || Number.isNaN(Number(value))) return amount;
   } catch {
-    context.addIssue({ code: 'custom', message: 'must be a size, such as "4GiB"' });
-    return z.NEVER;
+    // The message below serves for both faults.
   }
+  context.addIssue({ code: 'custom', message: 'must be a size with its unit, such as "4GiB"' });
+  return z.NEVER;
 });
 const kinds = z
   .array(z.enum(KINDS, { error: `must be one of ${KINDS.join(', ')}` }), { error: 'must be a list of kinds of job' })
@@ -86,6 +89,8 @@ export function readPolicy(serverDir: string, role: Role, flagReader: FlagReader
       const data = String(options.train.data);
       if (!existsSync(data))
         logger?.warn(`${data} does not exist, so jobs on ${quoted(name)} will fail until it does.`);
+      for (const flag of Object.keys(flags).filter((one) => !isForJobs(one)))
+        logger?.warn(`${path}: ${key.join('.')}.flags: no job takes ${quoted(flag)}, so it has no effect.`);
       policy.datasets.set(name, { options, allow, ask, memoryBytes: memory });
     }
     return policy;
@@ -94,6 +99,18 @@ export function readPolicy(serverDir: string, role: Role, flagReader: FlagReader
     const fault =
       systemCodeOf(cause) === 'ENOENT' ? `it does not exist. Write one, such as ${example}` : messageOf(cause);
     throw invalidArgument(`${path}: ${fault}`);
+  }
+}
+
+/** A server's `--config` may also serve for commands by hand, but its jobs take their flags from the policy alone. */
+export function warnOfLostFlags({ datasets }: Policy, configured: string[], logger: Logger): void {
+  for (const [name, { options }] of datasets) {
+    const isSet = (option: string): boolean => Object.values(options).some((values) => values[option] !== undefined);
+    const lost = configured.filter((option) => !isSet(option)).map(flagOf);
+    if (lost.length > 0)
+      logger.warn(
+        `Jobs do not get ${lost.join(', ')} from --config. Add what should hold for ${quoted(name)} to its "flags" in server.json.`,
+      );
   }
 }
 

@@ -5,7 +5,6 @@ import { TREE_OPTIONS } from '../../methods/trees/options.js';
 import { withDefaults } from '../../options/option.js';
 import { readStatus } from '../../run/control/control-client.js';
 import type { SharedBudget } from '../../run/hosting.js';
-import type { ProcessEnd } from '../child/job-process.js';
 import type { Dataset } from '../policy/policy.js';
 import type { AuditLog } from '../records/audit-log.js';
 import { Budget } from '../records/budget.js';
@@ -14,6 +13,7 @@ import type { JobRecord, Kind } from '../records/job.js';
 import type { JobStore } from '../records/job-store.js';
 import { Turns } from './turns.js';
 
+const NEW_CUT = 'a new cut';
 const SUMS_AND_CUTS = "which ids are shared, sums over each column's bins, and each row's side of the cuts";
 /** What the leader may have learnt from an attempt, even one that was cut short. */
 const DISCLOSED: Record<Kind | 'count', string> = {
@@ -60,13 +60,27 @@ export class Disclosures {
       admitCut: (column, cut) =>
         this.turns.take(async () => {
           const admission = await budget.admitCut(column, cut, limits);
-          if (admission === 'new') await audit.record('disclosure', job, { what: 'a new cut', column, cut });
+          if (admission === 'new') await audit.record('disclosure', job, { what: NEW_CUT, column, cut });
           return admission === 'refused' ? budget.cutsOf(column) : undefined;
         }),
     };
   }
 
-  async sumUp(job: JobRecord, { counts }: ProcessEnd): Promise<void> {
+  /**
+   * A prediction discloses each row's side of the model's cuts. If the model is from another data set, and this one sets
+   * its own limit, all the cuts of that data set count here too. Resolves to the reason if they do not fit.
+   */
+  async admitModel(job: JobRecord, dataset: Dataset, earlier: JobRecord): Promise<string | undefined> {
+    const bringsCuts = job.request.kind === 'predict' && asksForSums(earlier.request.kind);
+    if (!bringsCuts || earlier.dataset === job.dataset || !dataset.options.train.maxCuts) return undefined;
+    const [budget, ofModel] = [await this.budgetOf(job.dataset), await this.budgetOf(earlier.dataset)];
+    const added = await this.turns.take(() => budget.admitCutsOf(ofModel, limitsOf(dataset)));
+    for (const cut of added ?? []) await this.dependencies.audit.record('disclosure', job, { what: NEW_CUT, ...cut });
+    if (added) return undefined;
+    return `The cuts of the model's data set would pass the follower's ${flagOf('maxCuts')} for this one.`;
+  }
+
+  async sumUp(job: JobRecord, counts: Record<string, number>): Promise<void> {
     const { store, audit } = this.dependencies;
     const { kind, countOnly } = job.request;
     const status = await readStatus(store.outputOf(job.id)).catch(() => undefined);

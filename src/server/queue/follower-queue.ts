@@ -10,12 +10,20 @@ import { Disclosures } from './disclosures.js';
 import { JobQueue, MAX_OPEN_JOBS, publicly } from './job-queue.js';
 import type { MessageOf, ServerMessage } from './messages.js';
 
+const noModelFrom = (id: string): string => `The follower has no model from the job ${id}.`;
+
 export class FollowerQueue extends JobQueue {
   readonly role = 'follower';
   private readonly disclosures = new Disclosures(this.dependencies);
   /** The job that was last refused for want of room. The leader is told when it would fit. */
   private refused?: JobRecord;
   private policyInForce?: Policy;
+
+  override async recover(): Promise<void> {
+    // The earlier server never saw these processes end, so it wrote nothing of what they disclosed.
+    for (const job of this.store.all) if (job.state === 'running') await this.disclosures.sumUp(job, {});
+    return super.recover();
+  }
 
   decide(id: string, decision: 'approved' | 'rejected'): Promise<JobRecord> {
     return this.work(async () => {
@@ -37,8 +45,9 @@ export class FollowerQueue extends JobQueue {
     const dataset = job?.state === 'queued' ? this.policy.datasets.get(job.dataset) : undefined;
     const fits = job && dataset && this.hasRoomFor(job, dataset);
     this.refused = dataset && !fits ? job : undefined;
-    if (fits) await this.start(job, dataset);
-    this.tell?.({ kind: fits ? 'reserved' : 'refused', id: message.id });
+    const refusal = fits ? await this.admitModel(job, dataset) : undefined;
+    if (fits && !refusal) await this.start(job, dataset);
+    this.tell?.({ kind: fits && !refusal ? 'reserved' : 'refused', id: message.id });
   }
 
   protected async moveOn(): Promise<void> {
@@ -57,7 +66,7 @@ export class FollowerQueue extends JobQueue {
   }
 
   protected afterProcess(job: JobRecord, end: ProcessEnd): Promise<void> {
-    return this.disclosures.sumUp(job, end);
+    return this.disclosures.sumUp(job, end.counts);
   }
 
   protected forgetLink(): void {
@@ -84,6 +93,18 @@ export class FollowerQueue extends JobQueue {
     const job = await this.store.create({ id, state, dataset, request, command, hasTwin: true, ...ending });
     if (state === 'rejected') await this.reportEnd(job);
     else if (!hasEnded(ofTwin)) this.announce(job);
+  }
+
+  /** The last check before a start. A job that may not use its model is rejected, and the reason is returned. */
+  private async admitModel(job: JobRecord, dataset: Dataset): Promise<string | undefined> {
+    const earlier = job.request.from && this.store.find(job.request.from);
+    if (!earlier) return undefined;
+    const reason =
+      earlier.state === 'done' ? await this.disclosures.admitModel(job, dataset, earlier) : noModelFrom(earlier.id);
+    if (!reason) return undefined;
+    await this.dependencies.audit.record('decision', job, { decision: 'rejected', by: 'policy', reason });
+    await this.end(job, 'rejected', publicly(reason));
+    return reason;
   }
 
   /** Applies the policy again, which may have changed, as may the budget. */
@@ -114,13 +135,14 @@ export class FollowerQueue extends JobQueue {
     return { state, ...(refusal && publicly(refusal)) };
   }
 
-  private faultIn({ kind, from }: JobRequest): string | undefined {
+  private faultIn({ kind, from, countOnly }: JobRequest): string | undefined {
+    if (countOnly && kind !== 'match') return 'Only a match can be --count-only.';
     if (from === undefined)
       return kind === 'predict' ? 'A prediction must name the job that trained its model.' : undefined;
     if (kind === 'match' || kind === 'screen') return `A job of the kind ${quoted(kind)} uses no model.`;
     const earlier = this.store.find(from);
     const mayHaveModel =
       earlier && commandOf(earlier.request.kind) === 'train' && (earlier.state === 'done' || !hasEnded(earlier.state));
-    return mayHaveModel ? undefined : `The follower has no model from the job ${from}.`;
+    return mayHaveModel ? undefined : noModelFrom(from);
   }
 }

@@ -207,6 +207,9 @@ export abstract class JobQueue {
     const { id, state, reason } = job;
     if (!job.isSettled) this.announce(job);
     logger.info(`Job ${id}: ${state}.${reason ? ` ${reason}` : ''}`);
+    // A process that fails says why itself, but nothing else would explain these ends to a reader of the log.
+    if (state !== 'done' && (state !== 'failed' || job.starts === 0))
+      appendToLog(this.store.logOf(id), `The job has ended: ${state}. ${reason ?? ''}`);
     stats.record('server.ended', 1, state);
     await audit.record('end', job, { state, reason });
   }

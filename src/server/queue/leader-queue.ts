@@ -71,8 +71,9 @@ export class LeaderQueue extends JobQueue {
     const { reservation } = this;
     if (message.kind === 'reserve' || reservation?.job.id !== message.id) return;
     this.reservation = undefined;
-    if (message.kind === 'refused') this.refusedId = message.id;
-    else if (reservation.job.state === 'queued' && !this.isClosing)
+    // The follower remembers only its latest answer, so it will send no news of a job that it refused before.
+    this.refusedId = message.kind === 'refused' ? message.id : undefined;
+    if (message.kind === 'reserved' && reservation.job.state === 'queued' && !this.isClosing)
       await this.start(reservation.job, reservation.dataset);
   }
 

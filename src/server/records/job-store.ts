@@ -95,11 +95,13 @@ export class JobStore {
   }
 
   /**
-   * Deletes the oldest jobs that have ended, with their output. Those that are done count apart from the others, so that
+   * Deletes the jobs that ended longest ago, with their output. Those that are done count apart from the others, so that
    * no flood of rejected requests can push out a model.
    */
   async prune(keep: number, isInUse: (id: string) => boolean): Promise<void> {
-    const { all } = this;
+    const all = this.all.sort(
+      ({ endedAt: one = '' }, { endedAt: other = '' }) => Number(one > other) - Number(one < other),
+    );
     const needed = new Set(all.filter(({ state }) => !hasEnded(state)).map(({ request }) => request.from));
     for (const isDone of [true, false]) {
       const settled = all.filter(({ isSettled, state }) => isSettled && (state === 'done') === isDone);
