@@ -10,6 +10,7 @@ import { expect, onTestFailed, onTestFinished, test, vi } from 'vitest';
 import { packagePath } from '../../src/core/package-path.js';
 import { clientOf, followerRow, leaderRow, lookupService } from '../jobs/serve/support.js';
 import { QUICK, trainBoth } from '../jobs/support.js';
+import { startServers } from '../server/support.js';
 import { commandPair } from '../support/cli.js';
 import { scratch } from '../support/scratch.js';
 import { customers, writeTables } from '../support/tables.js';
@@ -17,7 +18,8 @@ import { customers, writeTables } from '../support/tables.js';
 const dashboard = JSON.parse(fs.readFileSync(packagePath('deploy/monitoring/dashboard.json'), 'utf8'));
 const queries = dashboard.panels.flatMap(({ title, targets = [] }) => targets.map(({ target }) => ({ title, target })));
 
-const isOfServing = ({ target }) => target.includes('.serve.');
+/** The command whose metrics a query shows. */
+const commandOf = ({ target }) => /\.(serve|server)\./.exec(target)?.[1] ?? 'train';
 
 const eventually = (probe) => vi.waitFor(probe, { timeout: 90_000, interval: 1000 });
 
@@ -62,8 +64,14 @@ async function startMonitoring([statsd, admin, carbon, carbonQuery, web]) {
     const found = await ask('render', { target, from, format: 'json', noNullPoints: true });
     return found.map(({ target: name, datapoints }) => ({ name, values: datapoints.map(([value]) => value) }));
   };
+  async function emptyQueries(command, job) {
+    const empty = [];
+    for (const { target } of queries.filter((query) => commandOf(query) === command))
+      if ((await render(target.replaceAll('$job', job))).length === 0) empty.push(target);
+    return empty;
+  }
   await eventually(async () => expect(await render('stats.counters.statsd.bad_lines_seen.count')).toHaveLength(1));
-  return { ask, render };
+  return { ask, render, emptyQueries };
 }
 
 function startParty(role, listenPort, peerPort, statsdPort, ...flags) {
@@ -78,7 +86,7 @@ test(
   async () => {
     const ports = await freePorts(6);
     const [statsdPort, leaderPort, followerPort] = [ports[0], ports[5], ports[6]];
-    const { ask, render } = await startMonitoring(ports);
+    const { ask, render, emptyQueries } = await startMonitoring(ports);
     // The run goes on until it is killed, so the test does not depend on how fast it trains.
     const stoppers = [
       startParty('leader', leaderPort, followerPort, statsdPort, '--epochs', '1000000'),
@@ -95,10 +103,7 @@ test(
     const panel = (title, from) => render(ofJob(queries.find((query) => query.title === title).target), from);
 
     await eventually(async () => {
-      const empty = [];
-      for (const { target } of queries.filter((query) => !isOfServing(query)))
-        if ((await render(ofJob(target))).length === 0) empty.push(target);
-      expect(empty).toEqual([]);
+      expect(await emptyQueries('train', job)).toEqual([]);
       const states = (await panel('Link')).map(({ name, values }) => `${name} ${values.at(-1)}`);
       expect(states.sort()).toEqual(['follower.0 4', 'leader.0 4']);
     });
@@ -116,7 +121,7 @@ test(
 
 test('every panel of serving shows a pair under load', { timeout: 300_000 }, async () => {
   const ports = await freePorts(5);
-  const { render } = await startMonitoring(ports);
+  const { emptyQueries } = await startMonitoring(ports);
   const run = writeTables();
   await trainBoth(run, QUICK);
   const { url: lookupUrl } = await lookupService(customers().map(followerRow));
@@ -135,9 +140,15 @@ test('every panel of serving shows a pair under load', { timeout: 300_000 }, asy
   const drifted = customers().map((row) => ({ ...leaderRow(row), region: 'abroad' }));
   await eventually(async () => {
     for (const rows of [drifted, [{}]]) await send({ rows });
-    const empty = [];
-    for (const { target } of queries.filter(isOfServing))
-      if ((await render(target.replaceAll('$job', 'scoring'))).length === 0) empty.push(target);
-    expect(empty).toEqual([]);
+    expect(await emptyQueries('serve', 'scoring')).toEqual([]);
   });
+});
+
+test('every panel of the job server shows a pair that has run a job', { timeout: 300_000 }, async () => {
+  const ports = await freePorts(4);
+  const { emptyQueries } = await startMonitoring(ports);
+  const server = { statsd: `udp://127.0.0.1:${ports[0]}`, statsdTags: 'graphite', applicationId: 'queue' };
+  const pair = await startServers({ leader: { server }, follower: { server } });
+  await pair.both(await pair.submit('match'));
+  await eventually(async () => expect(await emptyQueries('server', 'queue')).toEqual([]));
 });

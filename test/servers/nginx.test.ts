@@ -9,6 +9,7 @@ import { packagePath } from '../../src/core/package-path.js';
 import { generateKeyPair } from '../../src/jobs/keygen.js';
 import { ping } from '../../src/link/transport/ping.js';
 import { linkSettings } from '../../src/link/transport/net/settings.js';
+import { startServers } from '../server/support.js';
 import { connectParty, exchange, failureOf } from '../support/pair.js';
 import { freePorts } from '../support/ports.js';
 import { scratch } from '../support/scratch.js';
@@ -30,7 +31,7 @@ async function startNginx(sites, mainLines = '') {
   const temporary = ['client_body', 'proxy', 'fastcgi', 'scgi', 'uwsgi'].map((name) => `${name}_temp_path ${name};`);
   fs.writeFileSync(
     path.join(dir, 'nginx.conf'),
-    `daemon off; ${user} pid nginx.pid; lock_file nginx.lock; error_log stderr notice; ${mainLines}
+    `${mainLines} daemon off; ${user} pid nginx.pid; lock_file nginx.lock; error_log stderr notice;
      events {} http { access_log off; ${temporary.join(' ')}\n${sites.join('\n')} }`,
   );
   const child = spawn(tool('nginx', 'sbin/nginx'), ['-p', dir, '-c', 'nginx.conf', '-e', 'stderr']);
@@ -126,4 +127,17 @@ test("nginx can end mutual TLS with keygen's files", async () => {
   const leader = connectParty({ role: 'leader', listen: port + 1 });
   await expect(dial(other, 500)).rejects.toThrow(/HTTP 400/);
   await exchange({ follower: await dial(peer, 20_000), leader: await leader }, 2 * MiB);
+});
+
+test("job servers work through nginx's stream module", async () => {
+  const streamModule = tool('nginx', 'lib/nginx/modules/ngx_stream_module.so');
+  async function via(back) {
+    const front = await freePorts(1);
+    const stream = `stream { server { listen ${local(front)}; proxy_pass ${local(back)}; } }`;
+    await startNginx([], `load_module ${streamModule}; ${stream}`);
+    return front;
+  }
+  const pair = await startServers({ proxy: { via } });
+  const ends = await pair.both(await pair.submit('train', '--epochs', 2));
+  expect([ends.leader.state, ends.follower.state]).toEqual(['done', 'done']);
 });
