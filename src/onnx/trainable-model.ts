@@ -38,6 +38,8 @@ export interface TrainableModelOptions extends OptimizerOptions, ParameterPatter
   seed?: number | Uint8Array;
   /** @internal With Adam, how many steps lie between a pass and its own. `forward` then uses the weights expected by then. */
   lookAhead?: number;
+  /** @internal Runs a step's quick programs without a turn of the event loop. The caller must let it turn in each step. */
+  runsAtOnce?: boolean;
   /** Is warned of export faults. Silent by default. */
   logger?: Logger;
   /** @internal Stops the trial run at load. */

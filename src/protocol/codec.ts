@@ -7,6 +7,7 @@ import { flagOf, quoted } from '../core/text.js';
 export type Codec = 'none' | 'bf16' | 'int8';
 
 const EXPONENT_BITS = 0x7f800000;
+const EXPONENT_ONE = 0x00800000;
 const MAGNITUDE_BITS = 0x7fffffff;
 const BF16_NAN = 0x7fc0;
 /** An int8 row begins with its largest magnitude, a little-endian float32, for which the value 127 stands. */
@@ -62,8 +63,18 @@ function checkWireForm(codec: Codec, name: string, received: Tensor, shape: read
 
 function isAllFinite(values: Float32Array): boolean {
   const bits = bitsOf(values);
-  for (let i = 0; i < bits.length; i++) if ((bits[i] & EXPONENT_BITS) === EXPONENT_BITS) return false;
-  return true;
+  // Adding 1 to an exponent that is all ones carries into the sign bit. Four values a turn take half the time.
+  let carries = 0;
+  let i = 0;
+  for (; i + 4 <= bits.length; i += 4) {
+    carries |=
+      ((bits[i] & EXPONENT_BITS) + EXPONENT_ONE) |
+      ((bits[i + 1] & EXPONENT_BITS) + EXPONENT_ONE) |
+      ((bits[i + 2] & EXPONENT_BITS) + EXPONENT_ONE) |
+      ((bits[i + 3] & EXPONENT_BITS) + EXPONENT_ONE);
+  }
+  for (; i < bits.length; i++) carries |= (bits[i] & EXPONENT_BITS) + EXPONENT_ONE;
+  return carries >= 0;
 }
 
 function encodeBf16(values: Float32Array): Uint16Array {

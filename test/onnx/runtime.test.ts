@@ -8,6 +8,7 @@ import { packagePath } from '../../src/core/package-path.js';
 import { analyzeGraph } from '../../src/onnx/analysis/analyzed-graph.js';
 import { contextOf, headerOf } from '../../src/onnx/execution/compiled-step.js';
 import { makeProgram } from '../../src/onnx/execution/programs.js';
+import { loadRuntime } from '../../src/onnx/runtime/load-runtime.js';
 import { ProgramRunner } from '../../src/onnx/runtime/program-runner.js';
 import { range } from '../../src/onnx/format/shapes.js';
 import { fixture, scratch } from '../support/scratch.js';
@@ -47,6 +48,26 @@ test('a run gives the same bits and the same failures on either thread', async (
   const running = runner.run(program, feeds, Infinity);
   await runner.close();
   expect(bits(await running)).toEqual(bits(inline));
+});
+
+test('only a known version of the runtime is called directly, and it gives the same bits as its public interface', async () => {
+  const analyzed = analyzeGraph(modelFile(heavy(2)), { gradientInputs: [] });
+  const program = makeProgram(analyzed.nodes, ['y'], headerOf(analyzed), contextOf(analyzed));
+  const feeds = [noise([3, 256]), noise([256, 256])];
+  const [direct, indirect] = [new ProgramRunner(1), new ProgramRunner(1)];
+  const { env } = loadRuntime().ort;
+  const installed = env.versions;
+  onTestFinished(() => {
+    env.versions = installed;
+    return Promise.all([direct.close(), indirect.close()]);
+  });
+  await direct.run(program, feeds, 0);
+  env.versions = { ...installed, node: '1.99.0' };
+  const expected = await indirect.run(program, feeds, 0);
+  expect(indirect.runNow(program, feeds, 0)).toBeUndefined();
+  expect(direct.runNow(program, feeds, 0)).toEqual(expected);
+  expect(direct.runNow(program, feeds, Infinity)).toBeUndefined();
+  expect(() => direct.runNow(program, feeds.with(0, noise([3, 5])), 0)).toThrow('MatMul');
 });
 
 /** Runs a script on the built package at `root`, and returns what it printed. It must exit by itself. */

@@ -53,6 +53,14 @@ test.each(CODECS)('%s lets no NaN or infinity through', (codec) => {
   }
 });
 
+test('a NaN is found at any place, and the largest number passes', () => {
+  const largest = new Array(9).fill(0xff7fffff);
+  expect(() => roundTrip('none', fromBits(...largest))).not.toThrow();
+  for (const at of largest.keys()) {
+    expect(() => roundTrip('none', fromBits(...largest.with(at, 0x7fc00000)))).toThrow(/"act"/);
+  }
+});
+
 test.each(CODECS)('%s decodes any bytes to finite values, or refuses them', (codec) => {
   const { dtype, shape, data } = encodeTensor(codec, floatTensor([2, 3], new Float32Array(6)));
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(0x7f, 0x80, 0xff));

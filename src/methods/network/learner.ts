@@ -72,6 +72,7 @@ export async function loadModel(
     lr: options.lr ?? schedule.lr,
     ...{ weightDecay, clipNorm, freeze, trainOnly, threads },
     lookAhead: isSteadied ? schedule.pipelineDepth - 1 : 0,
+    runsAtOnce: true,
     peerInputs: received.map(({ name }) => name),
     seed: deriveSeed('dropout', privateSeed),
     // A user's model has had its warnings already.

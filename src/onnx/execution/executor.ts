@@ -46,6 +46,7 @@ export interface ExecutorOptions {
   logger?: Logger;
   /** Stops a trial run. */
   signal?: AbortSignal;
+  runsAtOnce?: boolean;
 }
 
 export class Executor {
@@ -57,11 +58,12 @@ export class Executor {
   /** What a forward run costs, as of the last trace. */
   private cost: { fixedMs: number; msPerInputValue: number } | undefined;
   private readonly signal: AbortSignal | undefined;
+  private readonly runsAtOnce: boolean;
   private lastCall: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly analyzed: AnalyzedGraph,
-    { threads = 1, logger = silentLogger, signal }: ExecutorOptions = {},
+    { threads = 1, logger = silentLogger, signal, runsAtOnce = false }: ExecutorOptions = {},
   ) {
     if (!Number.isInteger(threads) || threads < 1 || threads > 1024) {
       throw invalidArgument(`threads must be a whole number from 1 to 1024, not ${threads}.`);
@@ -73,6 +75,7 @@ export class Executor {
     const tensorNodes = nodes.filter((node) => !/^(SplitToSequence|Sequence(?!At|Length).*)$/.test(operatorOf(node)));
     const everyValue = tensorNodes.flatMap((node) => node.outputs).filter((name) => name !== '');
     this.signal = signal;
+    this.runsAtOnce = runsAtOnce;
     this.runner = new ProgramRunner(threads);
     this.inference = makeProgram(nodes, namesOf(analyzed.outputs), header, context);
     this.tracer = { ...makeProgram(nodes, everyValue, header, context), isOptimized: false };
@@ -142,10 +145,17 @@ export class Executor {
     return this.compiledSteps.get(key) ?? this.compile(key, inputs, weights);
   }
 
-  /** Adds the stage's results to `values`. */
+  /** Adds the stage's results to `values`. Returns a promise only if it has yet to. */
   runStage({ program, estimatedMs }: Stage, values: Values, weights: Values): Promise<void> | undefined {
+    if (!program) return undefined;
     const keep = (made: Values): void => made.forEach((value, name) => values.set(name, value));
-    return program && this.run(program, values, weights, estimatedMs).then(keep);
+    try {
+      const made = this.runsAtOnce && this.runner.runNow(program, feedsOf(program, values, weights), estimatedMs);
+      if (made) return void keep(made);
+    } catch (caught) {
+      throw this.explained(caught, values);
+    }
+    return this.run(program, values, weights, estimatedMs).then(keep);
   }
 
   private async compile(key: string, inputs: Values, weights: Values): Promise<CompiledStep> {
@@ -196,8 +206,12 @@ export class Executor {
 
   private run(program: Program, values: Values, weights: Values, estimatedMs: number): Promise<Values> {
     return this.runner.run(program, feedsOf(program, values, weights), estimatedMs).catch((caught: unknown) => {
-      throw caught instanceof FedbridgeError ? caught : explainFailure(this.analyzed, caught, values);
+      throw this.explained(caught, values);
     });
+  }
+
+  private explained(caught: unknown, values: Values): FedbridgeError {
+    return caught instanceof FedbridgeError ? caught : explainFailure(this.analyzed, caught, values);
   }
 }
 

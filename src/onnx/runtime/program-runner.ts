@@ -1,7 +1,7 @@
 // The way into ONNX Runtime. A run blocks its thread, so quick programs run on the main thread and slow ones on a worker.
 import { FedbridgeError } from '../../core/errors.js';
 import { LruCache } from './lru-cache.js';
-import { SessionCache, type Program, type Value, type Values } from './sessions.js';
+import { SessionCache, type Program, type RunResult, type Value, type Values } from './sessions.js';
 import { RunThread } from './run-thread.js';
 
 /** A run blocks its thread. One expected to take longer than this leaves the main thread free for heartbeats. */
@@ -32,16 +32,17 @@ export class ProgramRunner {
 
   async run(program: Program, feeds: Value[], estimatedMs: number): Promise<Values> {
     this.checkOpen();
-    // The lower of the last two slowdowns counts, so that one pause of the process does not move a small model off the main thread.
-    const seen = this.slowdowns.get(program.id);
-    const isSlow = program.hasLoop || estimatedMs * Math.max(1, Math.min(...(seen ?? [1]))) > SLOW_RUN_MS;
-    const sessions = isSlow ? (this.offThread ??= new RunThread(this.threads)) : this.inline;
+    const sessions = this.isSlow(program, estimatedMs) ? (this.offThread ??= new RunThread(this.threads)) : this.inline;
     const run = sessions.run(program, feeds);
     this.running = run;
-    const { outputs, elapsedMs } = await run;
-    const slowdown = elapsedMs < MIN_MEASURED_RUN_MS ? 1 : elapsedMs / Math.max(estimatedMs, 0.001);
-    this.slowdowns.set(program.id, [slowdown, seen?.[0] ?? (elapsedMs > SLOW_RUN_MS ? slowdown : 1)]);
-    return outputs;
+    return this.timed(program, estimatedMs, await run);
+  }
+
+  /** Runs a quick program without a turn of the event loop. Undefined if only `run` can run it. */
+  runNow(program: Program, feeds: Value[], estimatedMs: number): Values | undefined {
+    this.checkOpen();
+    const result = this.isSlow(program, estimatedMs) ? undefined : this.inline.runNow(program, feeds);
+    return result && this.timed(program, estimatedMs, result);
   }
 
   /** Waits for a run in progress, which cannot be stopped. */
@@ -51,5 +52,18 @@ export class ProgramRunner {
       await this.offThread?.close();
     };
     return (this.closing ??= this.running.then(release, release));
+  }
+
+  /** The lower of the last two slowdowns counts, so that one pause of the process does not move a small model off the main thread. */
+  private isSlow({ id, hasLoop }: Program, estimatedMs: number): boolean {
+    const seen = this.slowdowns.get(id);
+    return hasLoop || estimatedMs * (seen ? Math.max(1, Math.min(seen[0], seen[1])) : 1) > SLOW_RUN_MS;
+  }
+
+  private timed({ id }: Program, estimatedMs: number, { outputs, elapsedMs }: RunResult): Values {
+    const slowdown = elapsedMs < MIN_MEASURED_RUN_MS ? 1 : elapsedMs / Math.max(estimatedMs, 0.001);
+    const last = this.slowdowns.get(id)?.[0] ?? (elapsedMs > SLOW_RUN_MS ? slowdown : 1);
+    this.slowdowns.set(id, [slowdown, last]);
+    return outputs;
   }
 }

@@ -1,7 +1,9 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { InferenceSession, Tensor as OrtTensor } from 'onnxruntime-common';
 import type { NumericArray, Tensor } from '../../core/tensor.js';
 import { loadRuntime } from './load-runtime.js';
 import { LruCache } from './lru-cache.js';
+import { hasKnownBinding, openNativeSession, type NativeTensor } from './native-session.js';
 
 export type Value = Tensor<NumericArray>;
 export type Values = Map<string, Value>;
@@ -47,37 +49,83 @@ export function copyOf(data: NumericArray): NumericArray {
   return data instanceof Uint8Array ? new Uint8Array(data) : data.slice();
 }
 
-/** Runs programs on the calling thread, one at a time. */
-export class SessionCache {
-  private readonly open = new LruCache<InferenceSession>(MAX_SESSIONS);
+/** `feeds` are in the order of the program's inputs. Only a native session can run without a promise. */
+interface Session {
+  run(feeds: Value[]): Promise<RunResult>;
+  runNow?(feeds: Value[]): RunResult;
+  release(): void | Promise<void>;
+}
 
-  constructor(private readonly threads: number) {}
+const RUN_OPTIONS = { logSeverityLevel: LOG_ONLY_FATAL } as const;
 
-  /** `feeds` are in the order of the program's inputs. */
-  async run(program: Program, feeds: Value[]): Promise<RunResult> {
-    const { ort } = loadRuntime();
-    const session = this.open.get(program.id) ?? (await this.create(program));
+function resultOf(
+  program: Program,
+  fetched: Record<string, Omit<NativeTensor, 'location'>>,
+  startMs: number,
+): RunResult {
+  const outputs: Values = new Map();
+  for (const name of program.outputs) {
+    const { type, dims, data } = fetched[name];
+    outputs.set(name, { dtype: type, shape: dims, data } as Value);
+  }
+  return { outputs, elapsedMs: performance.now() - startMs };
+}
+
+async function nativeSession(program: Program, options: InferenceSession.SessionOptions): Promise<Session> {
+  await nextTurn();
+  const session = await openNativeSession(program.bytes, options);
+  const fetches = Object.fromEntries(program.outputs.map((name) => [name, null]));
+  const runNow = (feeds: Value[]): RunResult => {
+    const named: Record<string, NativeTensor> = {};
+    for (let at = 0; at < feeds.length; at++) {
+      const { dtype, shape, data } = feeds[at];
+      named[program.inputs[at]] = { location: 'cpu', type: dtype, dims: shape, data: aligned(data) };
+    }
+    const startMs = performance.now();
+    return resultOf(program, session.run(named, fetches, RUN_OPTIONS), startMs);
+  };
+  // The turn before a run keeps a loop of runs from holding up heartbeats.
+  return { runNow, run: (feeds) => nextTurn(feeds).then(runNow), release: () => session.dispose() };
+}
+
+async function publicSession(program: Program, options: InferenceSession.SessionOptions): Promise<Session> {
+  const { ort } = loadRuntime();
+  const session = await ort.InferenceSession.create(program.bytes, options);
+  const run = async (feeds: Value[]): Promise<RunResult> => {
     const named: Record<string, OrtTensor> = {};
     feeds.forEach(({ dtype, data, shape }, at) => {
       named[program.inputs[at]] = new ort.Tensor(dtype as OrtTensor.Type, aligned(data) as OrtTensor.DataType, shape);
     });
     const startMs = performance.now();
-    const fetched = await session.run(named, { logSeverityLevel: LOG_ONLY_FATAL });
-    const elapsedMs = performance.now() - startMs;
-    const outputs: Values = new Map();
-    for (const name of program.outputs) {
-      const { type, dims, data } = fetched[name];
-      outputs.set(name, { dtype: type, shape: dims, data } as Value);
-    }
-    return { outputs, elapsedMs };
+    return resultOf(program, await session.run(named, RUN_OPTIONS), startMs);
+  };
+  return { run, release: () => session.release() };
+}
+
+/** Runs programs on the calling thread, one at a time. */
+export class SessionCache {
+  private readonly open = new LruCache<Session>(MAX_SESSIONS);
+
+  constructor(private readonly threads: number) {}
+
+  /** `feeds` are in the order of the program's inputs. */
+  async run(program: Program, feeds: Value[]): Promise<RunResult> {
+    const session = this.open.get(program.id) ?? (await this.create(program));
+    return session.run(feeds);
+  }
+
+  /** The same without a turn of the event loop, if the program has a native session already. */
+  runNow(program: Program, feeds: Value[]): RunResult | undefined {
+    return this.open.get(program.id)?.runNow?.(feeds);
   }
 
   async close(): Promise<void> {
     for (const session of this.open.takeAll()) await session.release();
   }
 
-  private async create({ id, bytes, isOptimized }: Program): Promise<InferenceSession> {
-    const session = await loadRuntime().ort.InferenceSession.create(bytes, {
+  private async create(program: Program): Promise<Session> {
+    const { id, isOptimized } = program;
+    const session = await (hasKnownBinding() ? nativeSession : publicSession)(program, {
       intraOpNumThreads: this.threads,
       interOpNumThreads: 1,
       // The level above only rearranges constant weights, and these are inputs.

@@ -93,7 +93,8 @@ export class WeightStore {
     }
     const { compiled, values } = run;
     for (const { name, shape } of this.dense) {
-      await copyInSlices(gradientOf(compiled, values, name, shape).data, dense.subarray(this.offsets.get(name)));
+      const pause = copyInSlices(gradientOf(compiled, values, name, shape).data, dense, this.offsets.get(name));
+      if (pause) await pause;
     }
     for (const { running, batch, momentum, correction } of compiled.statistics) {
       const offset = this.offsets.get(running);
