@@ -29,13 +29,19 @@ export class BlockCalls {
     private readonly events: BlockEvents,
   ) {}
 
-  async offer(blockId: string): Promise<void> {
+  /**
+   * `watched` is a connection that its owner drops once it stops answering heartbeats. It is tried first, since a new
+   * connection costs as much as a training step.
+   */
+  async offer(blockId: string, watched: Connection | undefined): Promise<void> {
     const payload = REQUEST.serialize({ count: this.offeredCount || undefined, blockId: blockId || undefined });
-    let response: SendResponse | undefined;
     this.isOffering = true;
-    await this.dialler.keepTrying(
-      async (connection) => (response = await this.call(connection, payload)) !== undefined,
-    );
+    let response = watched && (await this.call(watched, payload).catch(() => undefined));
+    if (!response) {
+      await this.dialler.keepTrying(
+        async (connection) => (response = await this.callAndWatch(connection, payload)) !== undefined,
+      );
+    }
     this.isOffering = false;
     if (!response) return;
     if (response.code) return this.events.onRefused(response.code);
@@ -63,13 +69,16 @@ export class BlockCalls {
     this.pendingOffer = undefined;
   }
 
-  /**
-   * Fedlearner may take long to find a block, and would queue it twice if asked again meanwhile. So the call has no
-   * deadline. We give it up only when its connection stops answering heartbeats, which we send without an identifier so
-   * that they change nothing.
-   */
-  private async call(connection: Connection, payload: Buffer): Promise<SendResponse | undefined> {
-    const { identifier, token, callTimeoutMs } = this.settings;
+  /** Fedlearner may take long to find a block, and would queue it twice if asked again meanwhile, so there is no deadline. */
+  private call(connection: Connection, payload: Buffer): Promise<SendResponse> {
+    return connection.call(METHODS.loadDataBlock, { payload }, Infinity, {
+      [IDENTIFIER_HEADER]: this.settings.identifier,
+    });
+  }
+
+  /** Gives up only when the connection stops answering heartbeats, which have no identifier so that they change nothing. */
+  private async callAndWatch(connection: Connection, payload: Buffer): Promise<SendResponse | undefined> {
+    const { token, callTimeoutMs } = this.settings;
     const settled = new AbortController();
     const watch = async (): Promise<undefined> => {
       for (;;) {
@@ -78,7 +87,6 @@ export class BlockCalls {
         await connection.call(METHODS.call, { type: 'HEARTBEAT', token }, callTimeoutMs);
       }
     };
-    const answered = connection.call(METHODS.loadDataBlock, { payload }, Infinity, { [IDENTIFIER_HEADER]: identifier });
-    return Promise.race([answered, watch()]).finally(() => settled.abort());
+    return Promise.race([this.call(connection, payload), watch()]).finally(() => settled.abort());
   }
 }

@@ -43,8 +43,8 @@ export class ControlCalls {
     return this.control.roundTripMs;
   }
 
-  get hasConnection(): boolean {
-    return this.line !== undefined;
+  get connection(): Connection | undefined {
+    return this.line?.connection;
   }
 
   dial(dialler: Dialler): void {

@@ -89,7 +89,7 @@ export class FedlearnerLink implements Link {
       protocol: 'fedlearner',
       state: this.calls.state,
       roundTripMs: this.calls.roundTripMs,
-      ...(!this.calls.hasConnection && !this.reported.end && { isUnreachable: true }),
+      ...(!this.calls.connection && !this.reported.end && { isUnreachable: true }),
       ...this.totals.counters,
     };
   }
@@ -140,7 +140,7 @@ export class FedlearnerLink implements Link {
   }
 
   private offer(blockId: string): void {
-    this.blocks.offer(blockId).then(
+    this.blocks.offer(blockId, this.calls.connection).then(
       () => this.followState(),
       (caught) => this.fail(toFedbridgeError(caught)),
     );

@@ -1,9 +1,11 @@
+import type { Http2Stream } from 'node:http2';
 import { status } from '@grpc/grpc-js';
 import type { ClientDuplexStream, StatusObject } from '@grpc/grpc-js';
 import { ChunkPool } from '../../channel/chunk-pool.js';
 import type { CommonSettings, LinkTotals } from '../../channel/link.js';
 import { contentBytes } from '../../channel/message.js';
 import type { DataMessage } from '../../channel/message.js';
+import { systemClock } from '../../../core/clock.js';
 import { deferred } from '../../../core/deferred.js';
 import { publicError } from '../../../core/errors.js';
 import type { FedbridgeError } from '../../../core/errors.js';
@@ -12,6 +14,8 @@ import { arrayOf, bytesOf } from '../../../core/tensor.js';
 import { flagOf, formatBytes, printable, quoted } from '../../../core/text.js';
 import type { Connection } from '../grpc/connection.js';
 import type { Dialler } from '../grpc/dialler.js';
+import { shareNextStream } from '../grpc/grpc-internals.js';
+import { writeMessage } from '../grpc/message-stream.js';
 import { METHODS } from '../grpc/methods.js';
 import type { SendResponse } from '../grpc/methods.js';
 import type { Writer } from '../grpc/protobuf.js';
@@ -42,7 +46,8 @@ export class TransmitSender {
   private queuedBytes = 0;
   private firstSeq = 0;
   private everSent = 0;
-  private stream?: ClientDuplexStream<Writer | Buffer, SendResponse>;
+  /** grpc-js begins and ends the call and reads the answers, and the envelopes go straight onto its stream. */
+  private open?: { call: ClientDuplexStream<Buffer, SendResponse>; stream: Http2Stream };
   private running?: Promise<void>;
   private isClosing = false;
 
@@ -69,14 +74,14 @@ export class TransmitSender {
     this.unacked.push(entry);
     this.queuedBytes += entry.envelope.length;
     if (message.kind === 'data') this.totals.add('bytesSent', bytes);
-    if (this.stream) this.write(this.stream, this.unacked.length - 1);
+    if (this.open) this.write(this.open.stream, this.unacked.length - 1);
     this.running ??= this.run();
   }
 
   /** Resolves once the peer has everything. CLOSE is a separate call, and could otherwise overtake data. */
   async drain(): Promise<void> {
     this.isClosing = true;
-    this.stream?.end();
+    this.open?.call.end();
     await this.running;
   }
 
@@ -115,12 +120,19 @@ export class TransmitSender {
 
   private async runStream(connection: Connection, silenceLimitMs: number): Promise<StreamEnd> {
     const end = deferred<StreamEnd>();
-    const stream = connection.stream(METHODS.transmit, { [IDENTIFIER_HEADER]: this.settings.identifier });
-    stream.on('data', (response: SendResponse) => this.stream === stream && this.handleResponse(response));
-    stream.once('status', ({ code, details }: StatusObject) => {
+    let isOver = false;
+    shareNextStream(connection.transport, (stream) => {
+      if (isOver) return;
+      this.open = { call, stream };
+      for (let index = 0; index < this.unacked.length; index++) this.write(stream, index);
+      if (this.isClosing) call.end();
+    });
+    const call = connection.stream(METHODS.transmit, { [IDENTIFIER_HEADER]: this.settings.identifier });
+    call.on('data', (response: SendResponse) => isOver || this.handleResponse(response));
+    call.once('status', ({ code, details }: StatusObject) => {
       // Any other status may be temporary, but sending this message again cannot help.
       if (code === status.RESOURCE_EXHAUSTED && /larger than/.test(details)) this.events.onFault(tooLarge(details));
-      const isDelivered = code === status.OK && stream.writableEnded;
+      const isDelivered = code === status.OK && call.writableEnded;
       setImmediate(() => end.resolve(isDelivered ? 'delivered' : 'broken'));
     });
     let seenBytes = -1;
@@ -131,19 +143,23 @@ export class TransmitSender {
       seenBytes = connection.socket.bytesRead;
     }, silenceLimitMs / 2);
 
-    this.stream = stream;
-    for (let index = 0; index < this.unacked.length; index++) this.write(stream, index);
-    if (this.isClosing) stream.end();
     return end.promise.finally(() => {
       clearInterval(watch);
-      this.stream = undefined;
+      isOver = true;
+      this.open = undefined;
     });
   }
 
-  private write(stream: ClientDuplexStream<Writer | Buffer, SendResponse>, index: number): void {
+  private write(stream: Http2Stream, index: number): void {
     if (this.firstSeq + index < this.everSent) this.totals.add('resends');
     else this.everSent++;
-    stream.write((this.unacked.at(index) as Entry).envelope);
+    if (!stream.writable) return;
+    // A start, its data and a commit then leave in one write, and wake the peer once.
+    if (!stream.writableCorked) {
+      stream.cork();
+      systemClock.soon(() => stream.uncork());
+    }
+    writeMessage(stream, (this.unacked.at(index) as Entry).envelope);
   }
 
   private handleResponse({ code, ack = 0 }: SendResponse): void {

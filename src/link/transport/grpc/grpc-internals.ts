@@ -4,7 +4,6 @@ import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import type { Client, Server } from '@grpc/grpc-js';
-import type { Writer } from './protobuf.js';
 
 /** grpc-js's side of one HTTP/2 connection that we dialled. */
 export interface Transport {
@@ -56,11 +55,16 @@ export function takeAcceptedStream(call: object): Http2Stream {
 
 /** Hands over the paused stream of the next call, before any byte of its answer can arrive. */
 export function takeNextStream(transport: Transport, take: (stream: Http2Stream) => void): void {
+  shareNextStream(transport, (stream) => take(takeMessages(stream)));
+}
+
+/** Hands over the stream of the next call for writing. grpc-js still reads the answers, and ends it. */
+export function shareNextStream(transport: Transport, share: (stream: Http2Stream) => void): void {
   const createCall = transport.createCall.bind(transport);
   transport.createCall = (...parts) => {
     transport.createCall = createCall;
     const call = createCall(...parts);
-    take(takeMessages(call.http2Stream));
+    share(call.http2Stream);
     return call;
   };
 }
@@ -79,14 +83,4 @@ export function limitNextCalls(server: Server, maxMessageBytes: number): void {
 /** A paused call reads 16 messages ahead, of any size. This makes it one. */
 export function readOneAhead(call: Readable): void {
   (call as unknown as { _readableState: { highWaterMark: number } })._readableState.highWaterMark = 1;
-}
-
-/** grpc-js only ever asks a serialized message for its length and to copy itself, so tensors skip one copy. */
-export function asSerialized(writer: Writer): Buffer {
-  const { length } = writer;
-  return {
-    length,
-    byteLength: length,
-    copy: (target: Buffer, at: number) => writer.copy(target, at),
-  } as unknown as Buffer;
 }

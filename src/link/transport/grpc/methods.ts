@@ -4,8 +4,6 @@ import { loadSync } from '@grpc/proto-loader';
 import type { MessageTypeDefinition, ServiceDefinition } from '@grpc/proto-loader';
 import { packagePath } from '../../../core/package-path.js';
 import type { Hello } from '../../channel/identity.js';
-import { asSerialized } from './grpc-internals.js';
-import type { Writer } from './protobuf.js';
 
 const definitions = loadSync(['fedlearner/channel.proto', 'fedlearner/worker.proto'], {
   includeDirs: [packagePath('protos')],
@@ -72,8 +70,8 @@ export const METHODS = {
   probe: method<{ content?: Buffer }, { content?: Buffer }>('fedbridge.v1.Link', 'Probe'),
   loadDataBlock: method<SendRequest, SendResponse>('fedlearner.common.TrainerWorkerService', 'LoadDataBlock'),
   transmit: {
-    ...method<Writer | Buffer, SendResponse>('fedlearner.common.TrainerWorkerService', 'Transmit'),
-    requestSerialize: (envelope: Writer | Buffer) => asSerialized(envelope as Writer),
+    ...method<Buffer, SendResponse>('fedlearner.common.TrainerWorkerService', 'Transmit'),
+    requestSerialize: undecoded,
     requestDeserialize: undecoded,
-  } as MethodDefinition<Writer | Buffer, SendResponse>,
+  } as MethodDefinition<Buffer, SendResponse>,
 };

@@ -22,6 +22,19 @@ describe("two parties in Fedlearner's protocol", () => {
     for (const bridge of [pair.leader, pair.follower]) expect(bridge.state().resends).toBeGreaterThan(0);
   });
 
+  it('offer blocks on a connection that is open already', async () => {
+    let connections = 0;
+    const proxy = faultProxy({ onData: (bytes) => (connections += Number(bytes.includes('PRI * HTTP/2.0'))) });
+    const pair = await connectPair({ protocol, proxy, follower: { acceptBlock: () => true } });
+    await exchange(pair);
+    const before = connections;
+    for (let block = 0; block < 5; block++) {
+      expect(await pair.leader.offerBlock(`block ${block}`)).toBe(true);
+      expect(await pair.follower.nextBlock()).toBe(`block ${block}`);
+    }
+    expect([before > 0, connections]).toEqual([true, before]);
+  });
+
   it('replace connections that go silent', async () => {
     const proxy = faultProxy();
     const pair = await connectPair({ protocol, proxy, heartbeatTimeoutMs: 4000 });
