@@ -8,12 +8,12 @@ import { LeakMeter } from '../../../src/methods/network/privacy/leak.js';
 const ROWS = 64;
 
 /** Gradients shaped like those of a logistic loss: (prediction - label) times a direction that varies by row. */
-function batches(count, { strength = 0, scale = 1 } = {}) {
+function batches(count, { strength = 0, scale = 1, widths = [5, 11] } = {}) {
   const random = new Random('leak');
   return Array.from({ length: count }, (_, step) => {
     const isPositive = Float32Array.from({ length: ROWS }, () => Number(step % 9 > 0 && random.next() < 0.2));
     const errors = isPositive.map((label) => (random.next() * 0.6 - label) * scale);
-    const clean = [5, 11].map((width) => {
+    const clean = widths.map((width) => {
       const value = (_, i) => errors[Math.floor(i / width)] * (random.next() - 0.3);
       return floatTensor([ROWS, width], Float32Array.from({ length: ROWS * width }, value));
     });
@@ -60,6 +60,15 @@ test.each([{}, { strength: 1 }, { strength: 25 }, { strength: 1, scale: 1e-25 },
     });
   },
 );
+
+test('is within 0.005 on rows so wide that a batch is taken in parts', () => {
+  const epoch = batches(4, { strength: 100, widths: [700, 1] });
+  const { normAuc, directionAuc } = exactScores(epoch);
+  expect(measure(epoch)).toEqual({
+    normAuc: expect.closeTo(normAuc, 2),
+    directionAuc: expect.closeTo(directionAuc, 2),
+  });
+});
 
 test('counts a backwards ranking as a leak', () => {
   const clean = [floatTensor([2, 1], Float32Array.of(1, -5))];

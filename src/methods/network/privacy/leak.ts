@@ -1,5 +1,6 @@
 // Measures how much the gradients that the leader sends give away about its labels.
 import type { FloatTensor, Tensor, Tensors } from '../../../core/tensor.js';
+import { rowSums } from './row-sums.js';
 
 /** A norm's bin is its float32 exponent and first 9 bits of mantissa: steps of 0.2% or less, at any scale. */
 const NORM_BIN_SHIFT = 14;
@@ -28,28 +29,15 @@ const leakOf = (auc: number): number => Math.max(auc, 1 - auc);
 export class LeakMeter {
   private readonly norms = new ScoreHistogram(NORM_BINS);
   private readonly cosines = new ScoreHistogram(COSINE_BINS);
-  /** Scratch space, kept between batches. */
-  private direction = new Float64Array(0);
 
   /** Takes one batch's gradients before and after any noise or encoding. A row runs across all the tensors. */
   observe(clean: FloatTensor[], sent: FloatTensor[], isPositive: Float32Array): void {
     const rowCount = isPositive.length;
     if (rowCount === 0) return;
-    const directionNorm = this.sumPositiveRows(clean, isPositive);
-    const { direction } = this;
+    const { sums, directionNorm } = rowSums(clean, sent, isPositive);
     for (let row = 0; row < rowCount; row++) {
-      let squaredNorm = 0;
-      let dot = 0;
-      for (let tensor = 0, column = 0; tensor < sent.length; tensor++) {
-        const { data } = sent[tensor];
-        const width = (data.length / rowCount) | 0;
-        for (let i = row * width, end = i + width; i < end; i++, column++) {
-          const value = data[i];
-          squaredNorm += value * value;
-          dot += value * direction[column];
-        }
-      }
-      const norm = Math.sqrt(squaredNorm);
+      const norm = Math.sqrt(sums[2 * row]);
+      const dot = sums[2 * row + 1];
       this.norms.add(normBin(norm), isPositive[row] > 0);
       // A batch with no positive row has no direction to compare with.
       if (directionNorm > 0) this.cosines.add(cosineBin(norm && dot / (norm * directionNorm)), isPositive[row] > 0);
@@ -72,23 +60,6 @@ export class LeakMeter {
   restore(state: Tensors): void {
     this.norms.restore(state.norms);
     this.cosines.restore(state.cosines);
-  }
-
-  /** Leaves the sum, which points where the mean does, in `direction`, and returns its norm. */
-  private sumPositiveRows(tensors: FloatTensor[], isPositive: Float32Array): number {
-    const rowCount = isPositive.length;
-    const rowWidth = tensors.reduce((sum, { data }) => sum + data.length / rowCount, 0);
-    if (this.direction.length !== rowWidth) this.direction = new Float64Array(rowWidth);
-    const direction = this.direction.fill(0);
-    let firstColumn = 0;
-    for (const { data } of tensors) {
-      const width = (data.length / rowCount) | 0;
-      for (let row = 0; row < rowCount; row++) {
-        if (isPositive[row] > 0) for (let i = 0; i < width; i++) direction[firstColumn + i] += data[row * width + i];
-      }
-      firstColumn += width;
-    }
-    return Math.sqrt(direction.reduce((sum, value) => sum + value * value, 0));
   }
 }
 
