@@ -78,6 +78,15 @@ describe('blocks', () => {
     expect(tables[1].labels.numbers).toEqual([1250]);
   });
 
+  test('let the event loop turn, however small they are', async () => {
+    const dir = directory({ a: 'id,x\nk,1\n', b: 'id,x\nl,2\n' });
+    const source = await Source.open(dir, { schema: (await Source.open(dir, {})).first.schema });
+    let hasTurned = false;
+    setImmediate(() => (hasTurned = true));
+    for (let reads = 0; reads < 20_000 && !hasTurned; reads++) await source.read('./b');
+    expect(hasTurned).toBe(true);
+  });
+
   test('are parsed once for training, and not kept for scoring', async () => {
     const dir = directory({ a: 'id,x\nk,1\n', b: 'id,x\nl,2\n' });
     const training = await Source.open(dir, {});

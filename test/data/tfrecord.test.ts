@@ -30,7 +30,7 @@ function framed(content, length = content.length) {
   return Buffer.concat([header, checksum(header), content, checksum(content)]);
 }
 
-/** Writes numbers unpacked, where TensorFlow's own files in the fixtures have them packed. */
+/** Writes numbers unpacked, and a Float32Array packed, as TensorFlow does. */
 function record(features) {
   const writer = new BinaryWriter();
   const open = (field) => writer.tag(field, WireType.LengthDelimited).fork();
@@ -39,7 +39,8 @@ function record(features) {
     open(1).tag(1, WireType.LengthDelimited).string(name);
     open(2);
     open({ string: 1, number: 2, bigint: 3 }[typeof values[0]]);
-    for (const value of values) {
+    if (values instanceof Float32Array) writer.tag(1, WireType.LengthDelimited).bytes(new Uint8Array(values.buffer));
+    for (const value of values instanceof Float32Array ? [] : values) {
       if (typeof value === 'string') writer.tag(1, WireType.LengthDelimited).string(value);
       else if (typeof value === 'number') writer.tag(1, WireType.Bit32).float(value);
       else writer.tag(1, WireType.Varint).int64(value);
@@ -84,6 +85,21 @@ describe('TFRecord', () => {
     });
     await fc.assert(property, { seed: 1, numRuns: 50 });
   });
+
+  test.each([0.5, -0, NaN, 2 ** 24, -1e30])(
+    'reads packed floats as unpacked ones, with %s at any place',
+    async (odd) => {
+      for (const width of [3, 4, 9]) {
+        const rows = range(width).map((at) => range(width).with(at, odd));
+        // Both are read at once, since they share the kernel's memory.
+        const [packed, unpacked] = await Promise.all(
+          [Float32Array, Array].map((List) => readRecords(rows.map((x) => ({ x: List.from(x) })))),
+        );
+        expect(packed.columns).toEqual(unpacked.columns);
+        expect(valuesOf(packed, 'x')[0]).toBe(Math.fround(odd) + 0);
+      }
+    },
+  );
 
   test('needs no ids, and finds a feature that only a late record has', async () => {
     const long = range(20_000);

@@ -32,6 +32,8 @@ interface WriterContext {
 
 /** Serving encodes a few rows at a time, and must not index a large vocabulary for each request. */
 const positionsByVocabulary = new WeakMap<string[], Map<string, number>>();
+/** Every block asks, and a vector has hundreds of encodings. */
+const rawVectorInputs = new WeakMap<InputEncoding, boolean>();
 
 /** Encodes these rows of the table, in this order. */
 export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Array): Features {
@@ -68,11 +70,15 @@ export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Arra
   return new Features(rows.length, withRoomForLists(preprocess, table, rows).inputs.map(encodeInput));
 }
 
-function isRawVector({ dtype, encodings }: InputEncoding, name: string): boolean {
-  return (
-    dtype === 'float32' &&
-    encodings.every(({ method, column, element }, at) => method === 'raw' && column === name && element === at)
-  );
+function isRawVector(input: InputEncoding, name: string): boolean {
+  const isRaw =
+    rawVectorInputs.get(input) ??
+    (input.dtype === 'float32' &&
+      input.encodings.every(
+        ({ method, column, element }, at) => method === 'raw' && column === name && element === at,
+      ));
+  rawVectorInputs.set(input, isRaw);
+  return isRaw;
 }
 
 /**

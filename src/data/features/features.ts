@@ -64,16 +64,31 @@ function copyRows(words: Int32Array, rowWords: number, indices: Int32Array): Int
     indices.forEach((row, at) => batch.set(words.subarray(row * rowWords, (row + 1) * rowWords), at * rowWords));
   } else {
     // Touching every cache line in a short loop first lets the processor wait for many misses at once.
-    copyWords(words, rowWords, indices, batch, CACHE_LINE_WORDS);
-    copyWords(words, rowWords, indices, batch, 1);
+    touchRows(words, rowWords, indices, batch);
+    copyWords(words, rowWords, indices, batch);
   }
   return batch;
 }
 
-function copyWords(words: Int32Array, rowWords: number, indices: Int32Array, batch: Int32Array, stride: number): void {
+function touchRows(words: Int32Array, rowWords: number, indices: Int32Array, batch: Int32Array): void {
   for (let i = 0; i < indices.length; i++) {
     const from = indices[i] * rowWords;
-    const to = i * rowWords;
-    for (let k = 0; k < rowWords; k += stride) batch[to + k] = words[from + k];
+    for (let k = 0; k < rowWords; k += CACHE_LINE_WORDS) batch[i] = words[from + k];
+    batch[i] = words[from + rowWords - 1];
+  }
+}
+
+/** Four words a turn, since the loop's own checks cost as much as a copy. */
+function copyWords(words: Int32Array, rowWords: number, indices: Int32Array, batch: Int32Array): void {
+  for (let i = 0, to = 0; i < indices.length; i++) {
+    let from = indices[i] * rowWords;
+    const end = to + rowWords;
+    for (; to + 4 <= end; to += 4, from += 4) {
+      batch[to] = words[from];
+      batch[to + 1] = words[from + 1];
+      batch[to + 2] = words[from + 2];
+      batch[to + 3] = words[from + 3];
+    }
+    while (to < end) batch[to++] = words[from++];
   }
 }

@@ -1,9 +1,11 @@
-import { createReadStream, readFileSync, type Stats, statSync } from 'node:fs';
-import { readFile, stat } from 'node:fs/promises';
+import { closeSync, createReadStream, openSync, read, readSync, type Stats, statSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { pipeline, type Readable } from 'node:stream';
+import { promisify } from 'node:util';
 import { createGunzip } from 'node:zlib';
 import { inputName } from '../../core/text.js';
 import { dataError } from './faults.js';
+import { MAX_BUSY_MS } from './limits.js';
 import { isStandardInput, readPipe } from './pipe.js';
 
 /** Small enough that a chunk's cells die young, and that parsing it holds up the event loop for a few ms only. */
@@ -11,6 +13,9 @@ const CHUNK_BYTES = 64 * 1024;
 /** A file up to this size is held in memory, since a stream for each pass costs more than a small block's rows. */
 const SMALL_FILE_BYTES = 2 ** 20;
 const USUAL_GZIP_RATIO = 4;
+
+const readAt = promisify(read);
+let turnAtMs = -Infinity;
 
 /** The content of a file or a pipe, with any gzip undone. */
 export interface ByteFile {
@@ -38,7 +43,7 @@ export async function openBytes(
   isPlain: (head: Buffer) => boolean,
   signal?: AbortSignal,
 ): Promise<ByteFile> {
-  const stats = isStandardInput(path) ? undefined : await stat(path);
+  const stats = isStandardInput(path) ? undefined : await statsOf(path);
   if (stats?.isDirectory()) throw dataError(`${path} is a directory. Name one file in it.`);
   if (stats && !stats.isFile() && !stats.isFIFO()) throw dataError(`${path} is a device. Name a file or a pipe.`);
   const onDisk = stats?.isFile() ? stats : undefined;
@@ -63,11 +68,35 @@ export async function openBytes(
   };
 }
 
+/**
+ * A round trip to the thread pool costs more than reading a small block. A run of such blocks makes one only now and
+ * then, which lets heartbeats through.
+ */
+async function statsOf(path: string): Promise<Stats> {
+  if (performance.now() - turnAtMs < MAX_BUSY_MS) return statSync(path);
+  const stats = await stat(path);
+  turnAtMs = performance.now();
+  return stats;
+}
+
+/** Undefined if the file is large, or did not come in one read. */
 async function readIfSmall(path: string, stats: Stats): Promise<Buffer[] | undefined> {
   if (stats.size > SMALL_FILE_BYTES) return undefined;
-  // For one chunk, the round trips to the thread pool would cost more than all the rest of the reading.
-  const content = stats.size <= CHUNK_BYTES ? readFileSync(path) : await readFile(path);
+  // The spare byte shows a file that is longer than its size says, as those of some virtual file systems are.
+  const room = Buffer.allocUnsafeSlow(stats.size + 1);
+  const descriptor = openSync(path, 'r');
+  let filled: number;
+  try {
+    filled =
+      stats.size <= CHUNK_BYTES
+        ? readSync(descriptor, room, 0, room.length, 0)
+        : (await readAt(descriptor, room, 0, room.length, 0)).bytesRead;
+  } finally {
+    closeSync(descriptor);
+  }
   checkSame(path, stats, statSync(path, { throwIfNoEntry: false }));
+  if (filled !== stats.size) return undefined;
+  const content = room.subarray(0, filled);
   const length = Math.ceil(content.length / CHUNK_BYTES);
   return Array.from({ length }, (_, i) => content.subarray(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES));
 }

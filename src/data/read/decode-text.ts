@@ -52,6 +52,11 @@ export class TextFile {
   }
 
   async sample(): Promise<TextSample> {
+    const { held, head, isGzip } = this.file;
+    if (held?.length === 1 && !isGzip && !this.encoding && isAscii(head)) {
+      const whole = head.toString('latin1');
+      return { text: whole, isWhole: true, lineEstimate: lineEndsIn(whole) + 1 };
+    }
     let text = '';
     let lineCount = 0;
     for await (const chunk of this.chunks()) {
@@ -59,7 +64,7 @@ export class TextFile {
         return { text, isWhole: false, lineEstimate: Math.ceil((this.file.byteEstimate / text.length) * lineCount) };
       }
       text += chunk;
-      lineCount += Math.max(occurrences(chunk, '\n'), occurrences(chunk, '\r'));
+      lineCount += lineEndsIn(chunk);
     }
     return { text, isWhole: true, lineEstimate: lineCount + 1 };
   }
@@ -128,6 +133,10 @@ export function checkEncoding(name: string): string {
   throw invalidArgument(
     `${flagOf('encoding')} ${quoted(name)} is not known. Give a name such as gbk, shift_jis, euc-kr or windows-1251.`,
   );
+}
+
+function lineEndsIn(text: string): number {
+  return Math.max(occurrences(text, '\n'), occurrences(text, '\r'));
 }
 
 function streamDecoder(encoding: string): (bytes: Buffer) => string {

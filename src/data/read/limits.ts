@@ -13,3 +13,5 @@ export const MAX_CLASSES = 10_000;
 export const MAX_ROWS = 16_000_000;
 export const MAX_PADDED_VALUES = 2 ** 28;
 export const MAX_BLOCKS = 1_000_000;
+/** The longest that reading holds up the event loop. */
+export const MAX_BUSY_MS = 20;

@@ -6,17 +6,21 @@ export type Scalar = string | number | bigint | null;
 export type Cell = Scalar | Scalar[] | PackedFloats;
 export type FileFormat = 'csv' | 'xlsx' | 'json' | 'parquet' | 'tfrecord';
 
-/** A list of little-endian float32 values, left where it lies in the file's bytes until a column copies it. */
+/**
+ * A list of little-endian float32 values, left where it lies in the file's bytes until a column copies it. Each is below
+ * 2^24 in size, and none is NaN or -0, so a column can take the bytes as they are.
+ */
 export class PackedFloats {
-  constructor(
-    readonly view: DataView,
-    readonly start: number,
-    readonly length: number,
-  ) {}
+  readonly length: number;
+
+  constructor(readonly bytes: Uint8Array) {
+    this.length = bytes.length / 4;
+  }
 
   toArray(): number[] {
+    const view = new DataView(this.bytes.buffer, this.bytes.byteOffset);
     const floats = new Array<number>(this.length);
-    for (let i = 0; i < floats.length; i++) floats[i] = this.view.getFloat32(this.start + 4 * i, true);
+    for (let i = 0; i < floats.length; i++) floats[i] = view.getFloat32(4 * i, true);
     return floats;
   }
 
@@ -64,4 +68,6 @@ export interface RowSource extends Origin {
   warnings?(): string[];
   /** Throws if a file has changed since it was opened. */
   checkUnchanged?(): Promise<void>;
+  /** Gives the file's memory back at once. No rows can be read afterwards. */
+  free?(): void;
 }

@@ -7,6 +7,7 @@ import { readFailure } from '../read/faults.js';
 import { openFile } from '../read/formats/detect-format.js';
 import { openObjects } from '../read/formats/json/objects.js';
 import { openParts } from '../read/formats/parts.js';
+import { MAX_BUSY_MS } from '../read/limits.js';
 import type { Batch, OpenOptions, RowSource } from '../read/row-source.js';
 import { explainRefusal, RefusedId } from './ids.js';
 import { ColumnError, InferenceMismatch, type Schema } from './inference/schema.js';
@@ -20,7 +21,6 @@ import { warnOfOddColumns } from './warnings.js';
 
 const GUESS_ROWS = 200;
 const GUESS_CELLS = 100_000;
-const MAX_BUSY_MS = 20;
 
 /** Reads a file or a pipe of any format, which is told from its content. */
 export async function readTable(path: string, options: ReadOptions = {}): Promise<Table> {

@@ -78,7 +78,8 @@ export class Source {
     return this.known.has(blockId);
   }
 
-  async read(blockId: string): Promise<Table> {
+  /** A block that `isNeededAgain` is kept, while there is room. */
+  async read(blockId: string, isNeededAgain = true): Promise<Table> {
     const cached = this.cached.get(blockId);
     if (cached) return cached;
     if (!this.has(blockId)) throw this.missing(blockId);
@@ -87,7 +88,8 @@ export class Source {
       throw caught;
     });
     const table = await buildTable(rows, this.blockReading);
-    if (this.cacheRoom > 0 && (this.cacheRoom -= bytesOf(table)) >= 0) this.cached.set(blockId, table);
+    rows.free?.();
+    if (isNeededAgain && this.cacheRoom > 0 && (this.cacheRoom -= bytesOf(table)) >= 0) this.cached.set(blockId, table);
     return table;
   }
 

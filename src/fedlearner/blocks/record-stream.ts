@@ -63,7 +63,10 @@ async function* tables(
   const blocks = (isLed ? offeredBlocks : ownBlocks)(bridge, inputs, takeBlock);
   const readNext = async (): Promise<(Block & { table: Table }) | undefined> => {
     const next = await blocks.next();
-    return next.done ? undefined : { ...next.value, table: await source.read(next.value.id) };
+    if (next.done) return undefined;
+    // A follower may learn only from the leader's offers that there is a second epoch.
+    const isNeededAgain = Math.max(next.value.epoch, options.epochs ?? 1) > 1;
+    return { ...next.value, table: await source.read(next.value.id, isNeededAgain) };
   };
   for (let current = await readNext(); current;) {
     const ahead = awaitedLater(readNext());

@@ -128,14 +128,9 @@ class NumberBuilder implements ColumnBuilder {
     }
   }
 
-  pushPacked({ view, start, length }: PackedFloats): boolean {
-    if (!this.mayBePlain || this.missingValues) return false;
-    const { values, length: at } = this;
-    for (let i = 0; i < length; i++) {
-      const value = view.getFloat32(start + 4 * i, true);
-      if (!(Math.abs(value) < 2 ** 24)) return false;
-      values[at + i] = value + 0; // As `stored` does it.
-    }
+  pushPacked({ bytes, length }: PackedFloats): boolean {
+    if (!this.mayBePlain || this.missingValues || !(this.values instanceof Float32Array)) return false;
+    new Uint8Array(this.values.buffer).set(bytes, 4 * this.length);
     this.length += length;
     return true;
   }

@@ -29,12 +29,13 @@ const QUOTE = 0x22;
 const MAX_UNQUOTED_CHARS = 2 ** 19;
 
 const require = createRequire(import.meta.url);
+let papa: typeof Papa | undefined;
 
 /** Splits text that starts at the start of a row. Unless it `isLast`, its final row is left in `rest`. */
 export function splitRows(chunk: string, dialect: Dialect, firstLine: number, isLast: boolean): SplitText {
   let text = chunk.includes('"') ? withoutSpaceBeforeQuotes(withoutNeedlessQuotes(chunk, dialect), dialect) : chunk;
   if (isLast && !text.endsWith(dialect.newline)) text += dialect.newline;
-  const { Parser } = require('papaparse') as typeof Papa;
+  const { Parser } = (papa ??= require('papaparse') as typeof Papa);
   const { data: rows, errors, meta } = new Parser({ ...dialect, fastMode: false }).parse(text, 0, true) as Parsed;
   const rest = text.slice(meta.cursor);
 

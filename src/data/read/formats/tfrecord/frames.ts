@@ -1,8 +1,8 @@
 import { formatBytes } from '../../../../core/text.js';
-import { WASM_PAGE_BYTES, instantiateWasm, type WasmMemory } from '../../../../core/wasm.js';
 import type { ByteFile } from '../../bytes.js';
 import { dataError } from '../../faults.js';
 import { MAX_RECORD_BYTES } from '../../limits.js';
+import { scannerOf } from './scanner.js';
 
 /* A record is an 8-byte length, its checksum, the content, and the content's checksum. All are little-endian. */
 const LENGTH_BYTES = 8;
@@ -10,49 +10,9 @@ const CHECKSUM_BYTES = 4;
 const HEADER_BYTES = LENGTH_BYTES + CHECKSUM_BYTES;
 export const FRAME_BYTES = HEADER_BYTES + CHECKSUM_BYTES;
 
-const MASK_DELTA = 0xa282ead8;
-
-/** The exports of `crc32c.as.ts`. */
-interface Kernel {
-  memory: WasmMemory;
-  fillTables(): number;
-  crc32c(start: number, end: number): number;
-}
-
-/** Holds a copy of some bytes, and gives the checksum of any part of them. */
-class Checksums {
-  private readonly kernel = instantiateWasm<Kernel>('dist/data/read/formats/tfrecord/crc32c.wasm');
-  private readonly bytesAt: number;
-
-  constructor() {
-    this.kernel.memory.grow(1);
-    this.bytesAt = this.kernel.fillTables();
-  }
-
-  load(bytes: Uint8Array): void {
-    const { memory } = this.kernel;
-    const missingBytes = this.bytesAt + bytes.length - memory.buffer.byteLength;
-    if (missingBytes > 0) memory.grow(Math.ceil(missingBytes / WASM_PAGE_BYTES));
-    new Uint8Array(memory.buffer).set(bytes, this.bytesAt);
-  }
-
-  masked(start: number, end: number): number {
-    const crc = this.kernel.crc32c(this.bytesAt + start, this.bytesAt + end);
-    return (((crc >>> 15) | (crc << 17)) + MASK_DELTA) >>> 0;
-  }
-}
-
-let shared: Checksums | undefined;
-
-/** The result is valid until the next call. */
-function checksumsOf(bytes: Uint8Array): Checksums {
-  (shared ??= new Checksums()).load(bytes);
-  return shared;
-}
-
 /** The masked CRC-32C of the bytes from `start` to `end`. */
 export function maskedChecksum(bytes: Buffer, start: number, end: number): number {
-  return checksumsOf(bytes.subarray(start, end)).masked(0, end - start);
+  return scannerOf(bytes.subarray(start, end)).checksum(0, end - start);
 }
 
 export function isTfRecord(head: Buffer): boolean {
@@ -98,12 +58,12 @@ function joinPieces(pieces: Buffer[], length: number): Buffer {
 
 /** Adds the spans of the whole records. Returns where the next record starts, and how much of it is needed to go on. */
 function findSpans(file: ByteFile, { bytes, spans, firstPlace }: Records): { start: number; neededBytes: number } {
-  const checksums = checksumsOf(bytes);
+  const scanner = scannerOf(bytes);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const refuse = (fault: string): Error => damaged(file, firstPlace + spans.length, fault);
   let at = 0;
   while (at + HEADER_BYTES <= bytes.length) {
-    if (checksums.masked(at, at + LENGTH_BYTES) !== view.getUint32(at + LENGTH_BYTES, true)) {
+    if (scanner.checksum(at, at + LENGTH_BYTES) !== view.getUint32(at + LENGTH_BYTES, true)) {
       throw refuse('the checksum of its length is wrong. Copy the file again.');
     }
     const length = view.getUint32(at, true);
@@ -113,7 +73,7 @@ function findSpans(file: ByteFile, { bytes, spans, firstPlace }: Records): { sta
     const start = at + HEADER_BYTES;
     const end = start + length;
     if (end + CHECKSUM_BYTES > bytes.length) return { start: at, neededBytes: length + FRAME_BYTES };
-    if (checksums.masked(start, end) !== view.getUint32(end, true)) {
+    if (scanner.checksum(start, end) !== view.getUint32(end, true)) {
       throw refuse('its checksum is wrong. Copy the file again.');
     }
     spans.push({ start, end });

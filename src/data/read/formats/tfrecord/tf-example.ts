@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { type Cell, PackedFloats, type Scalar } from '../../row-source.js';
+import { scannerOf } from './scanner.js';
 
 /*
  * Example { Features features = 1 }
@@ -20,7 +21,6 @@ interface Feature {
 /** Decodes `tf.train.Example` records into rows. */
 export class ExampleReader {
   private bytes: Buffer = Buffer.alloc(0);
-  private view: DataView = new DataView(this.bytes.buffer);
   private reader = new BinaryReader(this.bytes);
   /** The number of the field that was last entered. */
   private field = 0;
@@ -33,7 +33,6 @@ export class ExampleReader {
   /** The bytes in which the next records lie. */
   use(bytes: Buffer): void {
     this.bytes = bytes;
-    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     this.reader = new BinaryReader(bytes);
   }
 
@@ -80,14 +79,16 @@ export class ExampleReader {
     return (this.lastFeatures[position] = { name, slot: this.slotOf(name.toString()) });
   }
 
-  /** The feature, if it is one packed run of several floats, as TensorFlow writes a vector. */
+  /** The feature, if it is one packed run of plain floats, as TensorFlow writes a vector. */
   private packedFloats(start: number, end: number): PackedFloats | undefined {
     const { reader } = this;
     reader.pos = start;
     if (start === end || this.enterField(end) !== end || this.field !== FLOAT_LIST || reader.pos === end) return;
     if (reader.tag()[1] !== WireType.LengthDelimited || this.endOfField(WireType.LengthDelimited, end) !== end) return;
-    const length = (end - reader.pos) / 4;
-    return Number.isInteger(length) && length > 1 ? new PackedFloats(this.view, reader.pos, length) : undefined;
+    const { bytes } = this;
+    const isPlain = (end - reader.pos) % 4 === 0 && scannerOf(bytes).arePlainFloats(reader.pos, end);
+    if (!isPlain) return undefined;
+    return new PackedFloats(new Uint8Array(bytes.buffer, bytes.byteOffset + reader.pos, end - reader.pos));
   }
 
   private readFeature(start: number, end: number): Cell {

@@ -1,4 +1,5 @@
 import { messageOf } from '../../../../core/errors.js';
+import { freeArrays } from '../../../../core/tensor.js';
 import type { ByteFile } from '../../bytes.js';
 import { compareText } from '../../cells.js';
 import { dataError } from '../../faults.js';
@@ -31,6 +32,8 @@ export async function openTfRecord(file: ByteFile, isEnough: (names: string[]) =
     describe: () => `TFRecord of tf.train.Example${file.isGzip ? ', gzip' : ''}`,
     names,
     rowEstimate: Math.max(recordCount, Math.ceil((recordCount * file.byteEstimate) / byteCount) || 0),
+    // A stream that inflates gzip may still be reading on another thread.
+    free: () => freeArrays(file.held?.length && !file.isGzip ? [new Uint8Array(file.held[0].buffer)] : []),
     async *batches(wantedColumns) {
       const slots = new Map(wantedColumns.map((index) => [names[index], index]));
       const reader = new ExampleReader((name) => slots.get(name));

@@ -1,4 +1,5 @@
-// CRC-32C, sixteen bytes at a time. The memory starts with the tables, and the caller puts the bytes after them.
+// The checks that read every byte of a TFRecord, sixteen at a time: CRC-32C, and the range of its floats. The memory
+// starts with the CRC's tables, and the caller puts the bytes after them.
 
 const CASTAGNOLI: u32 = 0x82f63b78;
 const TABLE_COUNT = 16;
@@ -34,4 +35,16 @@ export function crc32c(at: usize, end: usize): u32 {
   }
   for (; at < end; at++) crc = entry(0, (crc ^ load<u8>(at)) & 0xff) ^ (crc >>> 8);
   return ~crc;
+}
+
+/** Whether each float32 is below 2^24 in size, and so is no NaN, and none is -0. There must be at least four. */
+export function arePlainFloats(at: usize, end: usize): bool {
+  let faults = inline.always(faultsOf(v128.load(end - 16)));
+  for (; at + 16 < end; at += 16) faults = v128.or(faults, inline.always(faultsOf(v128.load(at))));
+  return !v128.any_true(faults);
+}
+
+function faultsOf(floats: v128): v128 {
+  const areLarge = v128.not(f32x4.lt(f32x4.abs(floats), f32x4.splat(16777216)));
+  return v128.or(areLarge, i32x4.eq(floats, i32x4.splat(0x80000000)));
 }
