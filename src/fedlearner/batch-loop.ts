@@ -56,9 +56,9 @@ export async function runBatches(bridge: Bridge, run: BatchRun): Promise<WorkerT
   async function train(records: Records, step: number, verified?: Promise<void>): Promise<number | undefined> {
     // The number decides the label noise, which no two batches may share.
     const batchNumber = replica ? step * workerCount + (options.workerRank ?? 0) : step;
-    if (objective) return leaderStep({ ...context, objective }, records, 1, batchNumber);
+    if (objective) return leaderStep({ objective, ...context }, records, 1, batchNumber);
     const inFlight = await followerSend(context, await model.forward(records.inputs), records);
-    await followerFinish(context, { ...inFlight, control: verified }, 1);
+    await followerFinish(context, Object.assign(inFlight, { control: verified }), 1);
     return undefined;
   }
 

@@ -31,7 +31,7 @@ function wireFormOf(codec: Codec, shape: readonly number[]): { dtype: DType; sha
 export function encodeTensor(codec: Codec, tensor: FloatTensor): Tensor {
   if (codec === 'none') return tensor;
   const data = codec === 'bf16' ? encodeBf16(tensor.data) : encodeInt8(tensor);
-  return { ...wireFormOf(codec, tensor.shape), data };
+  return { data, ...wireFormOf(codec, tensor.shape) };
 }
 
 /** Decodes a tensor from the peer, which must stand for finite float32 values of the given shape. */

@@ -54,7 +54,7 @@ export function encodeRows(preprocess: Preprocess, table: Table, rows: Int32Arra
       const context = { table, input, values, column: findColumn(encoding.column) };
       if (lists) return { write: listWriter(encoding, context, width), entryCount: input.rowShape.at(-1) ?? 0 };
       const indexOf = (row: number): number => row * width + encoding.element;
-      return { write: writerOf(encoding, { ...context, indexOf }), entryCount: widthOf([encoding]) };
+      return { write: writerOf(encoding, { indexOf, ...context }), entryCount: widthOf([encoding]) };
     });
     const tileRows = Math.ceil(TILE_ENTRIES / rowWidth);
     for (let start = 0; start < rows.length; start += tileRows) {

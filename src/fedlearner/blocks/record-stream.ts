@@ -66,7 +66,7 @@ async function* tables(
     if (next.done) return undefined;
     // A follower may learn only from the leader's offers that there is a second epoch.
     const isNeededAgain = Math.max(next.value.epoch, options.epochs ?? 1) > 1;
-    return { ...next.value, table: await source.read(next.value.id, isNeededAgain) };
+    return { table: await source.read(next.value.id, isNeededAgain), ...next.value };
   };
   for (let current = await readNext(); current;) {
     const ahead = awaitedLater(readNext());
@@ -102,12 +102,21 @@ export async function* recordBatches(
       const to = Math.min(rows.length, from + batchSize - held);
       const part = rows.subarray(from, to);
       const ids = (inputs.options.verifyExampleIds && table.ids?.pick(part)) || [];
-      pieces.push({ ...gather(block, part), table, rows: part, ids, turn });
+      pieces.push({ table, rows: part, ids, turn, ...gather(block, part) });
       held += to - from;
       from = to;
       if (held < batchSize) continue;
       const epochFraction = (blocksDone + to / rows.length) / inputs.source.blockIds.length;
-      yield { ...joinRows(pieces), ids: pieces.flatMap(({ ids }) => ids), epoch, epochFraction, turn: pieces[0].turn };
+      const { rowCount, inputs: tensors, labels } = joinRows(pieces);
+      yield {
+        rowCount,
+        inputs: tensors,
+        labels,
+        ids: pieces.flatMap(({ ids }) => ids),
+        epoch,
+        epochFraction,
+        turn: pieces[0].turn,
+      };
       [pieces, held] = [[], 0];
     }
   }

@@ -26,7 +26,7 @@ export class Blocks {
 
   awaitVerdict(nowMs: number): Promise<boolean> {
     if (this.offer) throw new FedbridgeError('INVALID_ARGUMENT', 'Offer one block at a time.');
-    this.offer = { ...deferred(), sinceMs: nowMs, purpose: 'to accept or refuse a data block' };
+    this.offer = { sinceMs: nowMs, purpose: 'to accept or refuse a data block', ...deferred() };
     return this.offer.promise;
   }
 
@@ -53,7 +53,7 @@ export class Blocks {
 
   next(nowMs: number): Promise<string | undefined> {
     if (this.reader) throw new FedbridgeError('INVALID_ARGUMENT', 'Ask for one block at a time.');
-    const reader = { ...deferred<string | undefined>(), sinceMs: nowMs, purpose: 'to offer a data block' };
+    const reader = { sinceMs: nowMs, purpose: 'to offer a data block', ...deferred<string | undefined>() };
     this.reader = reader;
     this.serveReader();
     return reader.promise;

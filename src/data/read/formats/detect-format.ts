@@ -33,7 +33,7 @@ export async function openFile(path: string, options: OpenOptions): Promise<RowS
     if (caught instanceof EmptyFileError && options.features) return emptySource(file.path, options);
     throw caught;
   });
-  return { ...source, checkUnchanged: () => file.checkUnchanged() };
+  return Object.assign(source, { checkUnchanged: () => file.checkUnchanged() });
 }
 
 /** The readers of the rarer formats are loaded only when one turns up. */

@@ -111,7 +111,7 @@ class ColumnInference {
   /** A label may be any text, so only its decimal mark is in question. */
   labelFormat(fileMark: DecimalMark | undefined, isGuess: boolean): ColumnFormat {
     const mark = this.kind === 'number' ? this.markOf(fileMark, isGuess) : { isMarkUnknown: true };
-    return { ...this.basics(isGuess), ...mark };
+    return Object.assign(this.basics(isGuess), mark);
   }
 
   featureFormat(fileMark: DecimalMark | undefined, isGuess: boolean): ColumnFormat {

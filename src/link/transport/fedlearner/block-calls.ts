@@ -58,7 +58,7 @@ export class BlockCalls {
     }
     if (Buffer.byteLength(blockId) > MAX_NAME_BYTES) return { payload: encodeStatus(false) };
     const isRetry = this.pendingOffer !== undefined;
-    const { promise } = (this.pendingOffer ??= { ...deferred<boolean>(), id: blockId });
+    const { promise } = (this.pendingOffer ??= { id: blockId, ...deferred<boolean>() });
     if (!isRetry) this.events.deliver({ kind: 'block', name: blockId });
     return { payload: encodeStatus(await promise) };
   }

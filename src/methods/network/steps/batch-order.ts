@@ -97,7 +97,7 @@ export class BatchOrder {
       if (!place && begun < this.blockOrder.length) place = { block: this.blockOrder[begun++], offset: 0 };
       const left = place ? this.blocks[place.block].trainCount - place.offset : 0;
       const rowCount = Math.min(left, Math.max(1, portion(this.schedule.batchSize, this.workerCount, worker)));
-      shares.push(place ? { ...place, rowCount } : null);
+      shares.push(place ? { rowCount, ...place } : null);
       open.push(place && rowCount < left ? { block: place.block, offset: place.offset + rowCount } : null);
     }
     const rowCount = shares.reduce((sum, share) => sum + (share?.rowCount ?? 0), 0);

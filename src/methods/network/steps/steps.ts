@@ -40,7 +40,7 @@ export async function leaderStep(
 
   const arriving = cut.receive('activations', rows.rowCount);
   const [pass, activations] = await Promise.all([
-    model.forward({ ...rows.inputs, ...arriving }),
+    model.forward(Object.assign({}, rows.inputs, arriving)),
     recorder.stopwatch.waitFor(allOf(arriving)),
     control?.receive(),
   ]);

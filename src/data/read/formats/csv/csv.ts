@@ -39,7 +39,8 @@ export function openCsv(text: TextFile, sample: TextSample, keyNames: readonly s
   const { names, headerLine, dialect } = layout;
   let filter: RowFilter | undefined;
   return {
-    ...origin,
+    path,
+    unit: origin.unit,
     format: 'csv',
     names,
     headerLine,

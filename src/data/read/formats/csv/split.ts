@@ -36,7 +36,7 @@ export function splitRows(chunk: string, dialect: Dialect, firstLine: number, is
   let text = chunk.includes('"') ? withoutSpaceBeforeQuotes(withoutNeedlessQuotes(chunk, dialect), dialect) : chunk;
   if (isLast && !text.endsWith(dialect.newline)) text += dialect.newline;
   const { Parser } = (papa ??= require('papaparse') as typeof Papa);
-  const { data: rows, errors, meta } = new Parser({ ...dialect, fastMode: false }).parse(text, 0, true) as Parsed;
+  const { data: rows, errors, meta } = new Parser({ fastMode: false, ...dialect }).parse(text, 0, true) as Parsed;
   const rest = text.slice(meta.cursor);
 
   const spansLines = text.includes('"') && occurrences(text, dialect.newline) > rows.length;

@@ -4,7 +4,7 @@ import type { ByteFile } from '../../bytes.js';
 import { compareText } from '../../cells.js';
 import { dataError } from '../../faults.js';
 import { MAX_COLUMNS } from '../../limits.js';
-import type { Cell, RowSource } from '../../row-source.js';
+import type { Batch, Cell, RowSource } from '../../row-source.js';
 import { ExampleReader } from './tf-example.js';
 import { FRAME_BYTES, readRecords, type Records } from './frames.js';
 
@@ -34,16 +34,18 @@ export async function openTfRecord(file: ByteFile, isEnough: (names: string[]) =
     rowEstimate: Math.max(recordCount, Math.ceil((recordCount * file.byteEstimate) / byteCount) || 0),
     // A stream that inflates gzip may still be reading on another thread.
     free: () => freeArrays(file.held?.length && !file.isGzip ? [new Uint8Array(file.held[0].buffer)] : []),
-    async *batches(wantedColumns) {
-      const slots = new Map(wantedColumns.map((index) => [names[index], index]));
-      const reader = new ExampleReader((name) => slots.get(name));
-      for await (const records of readRecords(file)) {
-        reader.use(records.bytes);
-        const rows = records.spans.map((_, i) => readExample(file, reader, records, i, names.length));
-        yield { rows, places: rows.map((_, i) => records.firstPlace + i) };
-      }
-    },
+    batches: (wantedColumns) => readBatches(file, names, wantedColumns),
   };
+}
+
+async function* readBatches(file: ByteFile, names: string[], wantedColumns: readonly number[]): AsyncIterable<Batch> {
+  const slots = new Map(wantedColumns.map((index) => [names[index], index]));
+  const reader = new ExampleReader((name) => slots.get(name));
+  for await (const records of readRecords(file)) {
+    reader.use(records.bytes);
+    const rows = records.spans.map((_, i) => readExample(file, reader, records, i, names.length));
+    yield { rows, places: rows.map((_, i) => records.firstPlace + i) };
+  }
 }
 
 function readExample(
