@@ -107,6 +107,8 @@ test("a lost pair's blocks are given out again, and the pair may come back", asy
   });
   const { blocks } = await play(peers[0], follower(20));
   expect(blocks.toSorted()).toEqual(['', ...JOINED_IDS.toSorted()]);
+  // Until the worker has begun a new link, its failed one would answer the restarted partner.
+  await until(() => new Set(peers[1].callsOf('CONNECT').map(({ identifier }) => identifier)).size === 2);
   Object.assign(peers[1], { identifier: 'restarted', calls: [], streams: [], blocks: [] });
   expect(await play(peers[1], follower(0))).toEqual({ blocks: [''], iterations: [''] });
   expect(await master.ended).toMatchObject({ steps: 20 });
