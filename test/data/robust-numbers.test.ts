@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { parsePreprocess, PreprocessFitter } from '../../src/data/features/preprocess.js';
-import { ValueSample } from '../../src/data/features/value-sample.js';
+import { countAtMost, ValueSample } from '../../src/data/features/value-sample.js';
 import { allRows, encodeAll, fit, normals, oneColumn, range, read, refusal } from './support.js';
 
 const OWN_MODEL = { inputs: [{ name: 'features', dtype: 'float32', shape: [null, 1] }] };
@@ -87,4 +87,8 @@ test.each([
   const sorted = sample.sorted();
   expect(sorted).toHaveLength(2000);
   for (const share of [0.1, 0.5, 0.9]) expect(sorted[2000 * share] / 100_000).toBeCloseTo(share, 1);
+});
+
+test('a count of values ends with the list, even an empty one that has no quantile', () => {
+  expect([countAtMost([1, 2, 2], 2), countAtMost([], undefined)]).toEqual([3, 0]);
 });

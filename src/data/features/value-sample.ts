@@ -51,6 +51,6 @@ export function countBelow(sorted: ArrayLike<number>, value: number): number {
 /** How many of the sorted values are at most `value`. */
 export function countAtMost(sorted: ArrayLike<number>, value: number): number {
   let count = countBelow(sorted, value);
-  while (sorted[count] === value) count++;
+  while (count < sorted.length && sorted[count] === value) count++;
   return count;
 }
