@@ -34,6 +34,24 @@ export function findHeader(
   lines: readonly number[],
   keyNames: readonly string[],
 ): Header | undefined {
+  return plainHeader(sample, lines[0], keyNames) ?? searchForHeader(sample, lines, keyNames);
+}
+
+/** What the search would find in a regular table that starts with its names. A small block costs less so. */
+function plainHeader(sample: readonly Scalar[][], headerLine: number, keyNames: readonly string[]): Header | undefined {
+  const cells = sample.at(0) ?? [];
+  const names = cells.map(textOf);
+  if (names.includes('') || cells.some(isBlank) || sample.some(({ length }) => length !== cells.length)) return;
+  const keys = keyNames.map(fold);
+  if (!names.some((name) => keys.includes(fold(name)))) return;
+  return { names, headerLine, rowWidth: names.length, hasKeyName: true, regularity: 1, wideRowsAbove: 0 };
+}
+
+function searchForHeader(
+  sample: readonly Scalar[][],
+  lines: readonly number[],
+  keyNames: readonly string[],
+): Header | undefined {
   const rows = sample
     .slice(0, SAMPLE_ROWS)
     .map((cells, i): SampleRow => ({ cells, line: lines[i] }))
