@@ -10,9 +10,10 @@ import { readOneAhead } from '../grpc/grpc-internals.js';
 import type { SendResponse } from '../grpc/methods.js';
 import { decodeEnvelope, encodeStatus } from './envelopes.js';
 
-/** One acknowledgement covers all before it, so they are held back a little. */
-const ACK_WAIT_MS = 5;
-const ACK_EVERY_BYTES = 2 ** 22;
+/** One acknowledgement covers all before it, so it is held back for a few steps. One in each would cost 4% of the CPU. */
+const ACK_WAIT_MS = 40;
+/** A sender with little room is not kept waiting for so long. */
+const ACK_EVERY_BYTES = 2 ** 19;
 const SUCCESS = encodeStatus(true);
 
 export type TransmitCall = ServerDuplexStream<unknown, SendResponse>;
