@@ -369,34 +369,34 @@ describe('trees', () => {
 
 describe('networks', () => {
   test('the schedule that is chosen for a number of rows', () => {
-    const features = ['choose batchSize', 'choose lr', 'choose pipelineDepth', 'choose patience'];
+    const features = ['choose batchSize', 'choose lr', 'choose pipelineDepth', 'choose codec', 'choose patience'];
     const chosen = (offered, ...counts) => {
-      const { batchSize, lr, pipelineDepth, patience } =
+      const { batchSize, lr, pipelineDepth, codec, patience } =
         chooseSizes(
           offered,
           counts.map((trainCount) => ({ trainCount })),
           100,
         ) ?? {};
-      return [batchSize, lr, pipelineDepth, patience].map((size) => size ?? '-').join(' ');
+      return [batchSize, lr, pipelineDepth, codec, patience].map((size) => size ?? '-').join(' ');
     };
     expect([
       ...[19_999, 20_000, 38_399, 38_400, 100_000, 5_000_000].map((count) => chosen(features, count)),
       chosen(features, 60_000, 0, 50_000),
       chosen(features, ...Array(500).fill(200)),
       chosen(features.slice(1), 100_000),
-      chosen(features.slice(0, 3), 100_000),
+      chosen(features.slice(0, 4), 100_000),
     ]).toMatchInlineSnapshot(`
       [
-        "- - - -",
-        "254 0.006 1 10",
-        "256 0.006 1 10",
-        "512 0.0085 8 10",
-        "1021 0.01 8 4",
-        "4096 0.01 8 3",
-        "1024 0.01 8 4",
-        "1024 0.0053 1 4",
-        "- 0.0037 1 4",
-        "- - - -",
+        "- - - - -",
+        "254 0.006 1 - 10",
+        "256 0.006 1 - 10",
+        "512 0.0085 12 bf16 10",
+        "1021 0.01 12 bf16 4",
+        "4096 0.01 12 bf16 3",
+        "1024 0.01 12 bf16 4",
+        "1024 0.0053 1 - 4",
+        "- 0.0037 1 - 4",
+        "- - - - -",
       ]
     `);
   });

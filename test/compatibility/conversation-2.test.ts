@@ -13,7 +13,7 @@ import { RUNS, byRole, copyOf, dataIn, runIn, stored } from './format-2.js';
 
 const FEATURES = [
   ...['psi-ot', 'assessment', 'pipelined workers'],
-  ...['choose batchSize', 'choose lr', 'choose pipelineDepth', 'choose patience'],
+  ...['choose batchSize', 'choose lr', 'choose pipelineDepth', 'choose codec', 'choose patience'],
 ];
 const JSON_NAMES = /^(handshake|block|matched|offer|names|queries|screened|task|bin-names|verdict|assess|finished)$/;
 /** Their bytes follow from the data and the follower's secret. The others are random, or hold rounded numbers. */

@@ -60,9 +60,11 @@ export async function assess(
   half: TrainedModel,
   step: number,
 ): Promise<Assessment> {
-  const { runId, target, profile, schedule } = plan.value;
+  const { runId, target, profile, schedule, chosen } = plan.value;
   // Whatever memory and limits the run's own batches and codec fitted in, these fit in too.
-  const { batchSize, codec } = schedule as { batchSize?: number; codec?: Codec };
+  const { batchSize, codec: trainedWith } = schedule as { batchSize?: number; codec?: Codec };
+  // A codec that was only chosen for speed must not make the figures differ from `predict`'s.
+  const codec = chosen?.codec ? undefined : trainedWith;
   const counter = new ColumnCounter(profile);
   const counts: Float64Array[] = [];
   const typical = target && training.trainer.needsTypicalRow ? new TypicalRow(half.preprocess) : undefined;

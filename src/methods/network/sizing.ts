@@ -2,6 +2,7 @@
 // batches and a pipeline. Both parties work the choice out alike from the plan's row counts, and never from timing, so
 // that runs stay reproducible. A change to this rule needs new feature names, since the peer must make the same choice.
 import type { ModelFile } from '../../onnx/analysis/model-file.js';
+import type { Codec } from '../../protocol/codec.js';
 import type { BlockPlan } from '../../run/training/plan.js';
 import { isBuiltIn } from './grow.js';
 import type { NetworkOptions } from './options.js';
@@ -10,6 +11,7 @@ export interface Sizes {
   batchSize?: number;
   lr?: number;
   pipelineDepth?: number;
+  codec?: Codec;
   /** Epochs without a better validation loss after which training stops. */
   patience?: number;
 }
@@ -19,8 +21,11 @@ const FEWEST_ROWS = 20_000;
 const FEWEST_STEPS_AN_EPOCH = 75;
 const BATCH_ROWS = { smallest: 64, pipelined: 512, largest: 4096 };
 const RATES = { ofSmallestBatch: 0.003, highest: 0.01 };
-/** Eight batches of 1,024 rows fill a link of 100 Mbit/s and 40 ms. */
-const PIPELINE_DEPTH = 8;
+/**
+ * On a link of 100 Mbit/s and 40 ms, the bytes of float32 alone would take longer than all the computing. Rounding
+ * changes a gradient far less than its coming late does.
+ */
+const PIPELINE = { pipelineDepth: 12, codec: 'bf16' } as const;
 const PATIENCE = { rows: 400_000, least: 3, most: 10 };
 
 const featureOf = (name: keyof Sizes): string => `choose ${name}`;
@@ -31,7 +36,7 @@ export function sizingFeatures(options: NetworkOptions, model?: ModelFile): stri
   // The rule was measured for the built-in network with Adam. Whoever asks for a pipeline has tuned the rest to it.
   const isUsers = options.model !== undefined || (model && !isBuiltIn(model));
   if (isUsers || optimizer !== 'adam' || pipelineDepth > 1) return [];
-  const open = (['batchSize', 'lr', 'pipelineDepth'] as const).filter((name) => options[name] === undefined);
+  const open = (['batchSize', 'lr', 'pipelineDepth', 'codec'] as const).filter((name) => options[name] === undefined);
   // A follower that starts from an earlier run bears a pipeline only if that run's output was normalized for one.
   const isUnsteady = options.role === 'follower' && model?.model.graph.nodes.at(-1)?.opType === 'Gemm';
   return [...open.filter((name) => !isUnsteady || name !== 'pipelineDepth'), 'patience' as const].map(featureOf);
@@ -51,7 +56,7 @@ export function chooseSizes(features: string[], blocks: BlockPlan[], scheduledBa
   const sizes: Sizes = {
     batchSize,
     lr: Number(lr.toPrecision(2)),
-    pipelineDepth: isPipelined ? PIPELINE_DEPTH : 1,
+    ...(isPipelined && isOpen('pipelineDepth') ? PIPELINE : { pipelineDepth: 1 }),
     patience: Math.min(PATIENCE.most, Math.max(PATIENCE.least, Math.ceil(PATIENCE.rows / rowCount))),
   };
   return Object.fromEntries(Object.entries(sizes).filter(([name]) => isOpen(name as keyof Sizes)));
@@ -64,8 +69,8 @@ function batchSizeFor(rowCount: number, blockRows: number): number {
   return Math.ceil(rowCount / Math.ceil(rowCount / size));
 }
 
-export function describeSizes({ batchSize, lr, pipelineDepth, patience }: Sizes): string {
-  const flags = Object.entries({ 'batch-size': batchSize, lr, 'pipeline-depth': pipelineDepth }).flatMap(
+export function describeSizes({ batchSize, lr, pipelineDepth, codec, patience }: Sizes): string {
+  const flags = Object.entries({ 'batch-size': batchSize, lr, 'pipeline-depth': pipelineDepth, codec }).flatMap(
     ([flag, value]) => (value === undefined ? [] : `--${flag} ${value}`),
   );
   const chosen = [...flags, `early stopping after ${patience} epochs without a better validation loss`];

@@ -35,7 +35,7 @@ export interface PlanValue extends Omit<InputBinding, 'preprocess' | 'cut'> {
   runId: string;
   schedule: Schedule;
   /** What the method chose to fit the number of rows. Those that are options stand in the schedule too. */
-  chosen?: { patience?: number };
+  chosen?: { patience?: number; codec?: string };
   /** This party's own options and digests, to notice a change on resuming. */
   fingerprint: Values;
   blocks: BlockPlan[];

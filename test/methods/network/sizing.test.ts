@@ -18,14 +18,15 @@ const chosen = (blockSizes, leader = {}, follower = {}) =>
 test.each([
   [[19_999], {}, undefined],
   [[20_000], {}, { batchSize: 254, lr: 0.006, pipelineDepth: 1, patience: 10 }],
-  [[40_000], {}, { batchSize: 507, lr: 0.0084, pipelineDepth: 8, patience: 10 }],
-  [[80_000], {}, { batchSize: 1013, lr: 0.01, pipelineDepth: 8, patience: 5 }],
-  [[800_000], {}, { batchSize: 4082, lr: 0.01, pipelineDepth: 8, patience: 3 }],
-  [[40_000, 0, 40_000], {}, { batchSize: 1024, lr: 0.01, pipelineDepth: 8, patience: 5 }],
+  [[40_000], {}, { batchSize: 507, lr: 0.0084, pipelineDepth: 12, codec: 'bf16', patience: 10 }],
+  [[80_000], {}, { batchSize: 1013, lr: 0.01, pipelineDepth: 12, codec: 'bf16', patience: 5 }],
+  [[800_000], {}, { batchSize: 4082, lr: 0.01, pipelineDepth: 12, codec: 'bf16', patience: 3 }],
+  [[40_000, 0, 40_000], {}, { batchSize: 1024, lr: 0.01, pipelineDepth: 12, codec: 'bf16', patience: 5 }],
   [new Array(4000).fill(20), {}, { batchSize: 1024, lr: 0.003, pipelineDepth: 1, patience: 5 }],
   [[80_000], { batchSize: 64 }, { lr: 0.003, pipelineDepth: 1, patience: 5 }],
   [[80_000], { batchSize: 20_000 }, { lr: 0.01, pipelineDepth: 1, patience: 5 }],
   [[80_000], { lr: 0.001, pipelineDepth: 1 }, { batchSize: 1013, patience: 5 }],
+  [[80_000], { codec: 'none' }, { batchSize: 1013, lr: 0.01, pipelineDepth: 12, patience: 5 }],
   [[80_000], { pipelineDepth: 4 }, undefined],
   [[80_000], { optimizer: 'sgd' }, undefined],
 ])('the sizes for blocks %#', (blockSizes, options, expected) => expect(chosen(blockSizes, options)).toEqual(expected));
@@ -36,12 +37,24 @@ test("nothing is chosen for a follower's own model, or with a peer that offers n
 });
 
 test('a run with chosen sizes says so, learns, and resumes to the same bytes', async () => {
-  const calm = writeTables(customers({ count: 40_000 }));
-  const settings = { align: 'ordered', leader: { epochs: 1, validFraction: 0.02, checkpointEvery: 20 } };
+  const rows = customers({ count: 40_100 }).map((row, at) => ({ ...row, latest: at >= 40_000 }));
+  const columns = { leader: { columns: ['id', 'label', 'tenure', 'region', 'latest'] } };
+  const calm = writeTables(rows, columns);
+  const own = { epochs: 1, validFraction: 0.02, checkpointEvery: 20, testColumn: 'latest' };
+  const settings = { align: 'ordered', leader: own };
   const { leader, logs } = await trainBoth(calm, settings);
-  for (const log of Object.values(logs)) expect(log).toContain('--batch-size 510, --lr 0.0085, --pipeline-depth 8,');
-  expect(leader).toMatchObject({ steps: 77, settings: { 'batch-size': 510, lr: 0.0085, 'pipeline-depth': 8 } });
+  for (const log of Object.values(logs))
+    expect(log).toContain('--batch-size 510, --lr 0.0085, --pipeline-depth 12, --codec bf16,');
+  expect(leader).toMatchObject({
+    steps: 77,
+    settings: { 'batch-size': 510, lr: 0.0085, 'pipeline-depth': 12, codec: 'bf16' },
+  });
   expect(leader.valid.auc).toBeGreaterThan(0.99);
+
+  // The test rows did not go through the codec.
+  const metrics = path.join(scratch(), 'metrics.json');
+  await predictBoth(calm, writeTables(rows.slice(40_000), columns), { leader: { metrics } });
+  expect(JSON.parse(fs.readFileSync(metrics, 'utf8')).loss).toBeCloseTo(leader.test.loss, 6);
 
   const again = { leader: { ...calm.leader, out: scratch() }, follower: { ...calm.follower, out: scratch() } };
   await attempt(train, again, settings, abortedAt(55));
