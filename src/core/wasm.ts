@@ -22,3 +22,9 @@ export function instantiateWasm<Exports>(path: string, imports: object = {}): Ex
   compiled.set(path, module);
   return new WebAssembly.Instance(module, imports).exports as Exports;
 }
+
+/** Growing detaches every view of the memory, so make views afterwards. */
+export function growToHold(memory: WasmMemory, byteCount: number): void {
+  const missingBytes = byteCount - memory.buffer.byteLength;
+  if (missingBytes > 0) memory.grow(Math.ceil(missingBytes / WASM_PAGE_BYTES));
+}

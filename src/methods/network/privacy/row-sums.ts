@@ -1,5 +1,5 @@
 import type { FloatTensor } from '../../../core/tensor.js';
-import { WASM_PAGE_BYTES, instantiateWasm, type WasmMemory } from '../../../core/wasm.js';
+import { growToHold, instantiateWasm, type WasmMemory } from '../../../core/wasm.js';
 
 /** Gradients are copied to the kernel about this many at a time, so that its memory stays small and in the cache. */
 const PART_LENGTH = 2 ** 14;
@@ -30,8 +30,7 @@ export function rowSums(clean: FloatTensor[], sent: FloatTensor[], isPositive: F
   const directionAt = 16 * rowCount;
   const labelsAt = directionAt + 8 * rowWidth;
   const partAt = labelsAt + 4 * rowCount;
-  const missingBytes = partAt + 4 * (PART_LENGTH + rowWidth) - memory.buffer.byteLength;
-  if (missingBytes > 0) memory.grow(Math.ceil(missingBytes / WASM_PAGE_BYTES));
+  growToHold(memory, partAt + 4 * (PART_LENGTH + rowWidth));
   const floats = new Float32Array(memory.buffer).fill(0, 0, labelsAt / 4);
   floats.set(isPositive, labelsAt / 4);
 

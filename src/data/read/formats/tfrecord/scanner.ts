@@ -1,4 +1,4 @@
-import { WASM_PAGE_BYTES, instantiateWasm, type WasmMemory } from '../../../../core/wasm.js';
+import { growToHold, instantiateWasm, type WasmMemory } from '../../../../core/wasm.js';
 
 const MASK_DELTA = 0xa282ead8;
 const VECTOR_BYTES = 16;
@@ -25,8 +25,7 @@ class Scanner {
   load(bytes: Uint8Array): this {
     if (bytes === this.loaded) return this;
     const { memory } = this.kernel;
-    const missingBytes = this.bytesAt + bytes.length - memory.buffer.byteLength;
-    if (missingBytes > 0) memory.grow(Math.ceil(missingBytes / WASM_PAGE_BYTES));
+    growToHold(memory, this.bytesAt + bytes.length);
     new Uint8Array(memory.buffer).set(bytes, this.bytesAt);
     this.loaded = bytes;
     return this;
